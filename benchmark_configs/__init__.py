@@ -1,0 +1,1 @@
+"""The ZeRO-3 config and the YAML presets."""

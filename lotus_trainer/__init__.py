@@ -1,0 +1,28 @@
+"""Make a vision-language model forget someone, and check that it did."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that `lotus --help` and the plain-torch modules never pay for TRL.
+_PUBLIC = {
+    "LotusConfig": "lotus.config",
+    "LotusError": "errors",
+    "LotusTrainer": "lotus.trainer",
+    "ask": "workflows.ask",
+    "cache_clear": "cache",
+    "cache_show": "cache",
+    "data_check": "workflows.data",
+    "data_make": "workflows.data",
+    "demo": "workflows.demo",
+    "evaluate": "workflows.evaluate",
+    "finetune": "workflows.train",
+    "list_methods": "methods",
+    "unlearn": "workflows.train",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_PUBLIC[name]}"), name)

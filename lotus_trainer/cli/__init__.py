@@ -1,0 +1,1 @@
+"""The `lotus` command, a file for each subcommand."""

@@ -1,0 +1,49 @@
+"""The entry point. Nothing heavy is imported until a command runs."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from lotus_trainer.cli import ask, cache, data, demo, evaluate, finetune, list_methods, unlearn
+from lotus_trainer.cli.parsing import Parser, parse_options
+from lotus_trainer.errors import LotusError
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="lotus", description="Make a vision-language model forget someone, and check that it did.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for command in (demo, finetune, unlearn, evaluate, ask, data, list_methods, cache):
+        command.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _quieten_libraries()
+    try:
+        parsed, rest = build_parser().parse_known_args(argv)
+        arguments = vars(parsed)
+        if arguments.pop("takes_options", False):
+            arguments["options"] = parse_options(rest)
+        elif rest:
+            raise LotusError(f"This command has no option {rest[0]!r}. See its --help.")
+        arguments.pop("run")(**arguments)
+    except LotusError as error:
+        print(f"lotus: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nlotus: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _quieten_libraries() -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    if os.environ.get("LOTUS_VERBOSE"):
+        return
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)

@@ -1,0 +1,77 @@
+"""What the commands' parsers share."""
+
+import argparse
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any, NoReturn
+
+from lotus_trainer.errors import LotusError
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes `--two-words` and `--two_words` alike, and reports a mistake in one line."""
+
+    # Imports the trainer's config class, so it is called for this command's --help alone.
+    config_class: Callable[[], Any] | None = None
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def flag(self, name: str, help: str, **options: Any) -> None:
+        action = self.add_argument(f"--{name}", help=help, **options)
+        self._option_string_actions[f"--{name.replace('-', '_')}"] = action
+
+    def model_and_data(self, model: str) -> None:
+        self.flag("model", f"a folder or hub name of a model or PEFT adapter (default: {model})", metavar="M")
+        self.flag("data", "an MLLMU-Bench folder or hub name (default: the demo benchmark)", metavar="X")
+        self.forget_ratio()
+
+    def forget_ratio(self) -> None:
+        self.flag("forget-ratio", "which forget_N folder to use (default: the only one, or 5)", type=int, metavar="N")
+
+    def output(self, name: str) -> None:
+        self.flag("output-dir", f"where to write (default: runs/{name}, then runs/{name}-2, ...)", metavar="D")
+        self.flag("overwrite", "replace a finished run in that folder", action="store_true")
+
+    def training(self, config_class: Callable[[], Any]) -> None:
+        self.flag("config", "a preset's name or a YAML file of options; flags override it", metavar="NAME|FILE")
+        self.config_class = config_class
+        self.set_defaults(takes_options=True)
+
+    def error(self, message: str) -> NoReturn:
+        raise LotusError(f"{message}. See `{self.prog} --help`.")
+
+    def format_help(self) -> str:
+        if self.config_class is None:
+            return super().format_help()
+        lines = [super().format_help(), "training options, with their defaults:"]
+        for field in fields(self.config_class()):
+            if field.metadata.get("ours") or field.name in (
+                "learning_rate",
+                "num_train_epochs",
+                "per_device_train_batch_size",
+                "seed",
+            ):
+                lines.append(f"  --{field.name.replace('_', '-')} {field.default}")
+                lines += textwrap.wrap(
+                    field.metadata.get("help", ""), 100, initial_indent=" " * 6, subsequent_indent=" " * 6
+                )
+        return "\n".join([*lines, "", "transformers' other TrainingArguments work as flags too.", ""])
+
+
+def parse_options(arguments: Sequence[str]) -> dict[str, Any]:
+    """`--name value`, `--name=value`, or `--name` for true. The config class gives the values their types."""
+    options: dict[str, Any] = {}
+    awaiting = None
+    for argument in arguments:
+        if argument.startswith("--"):
+            name, equals, value = argument[2:].partition("=")
+            options[name], awaiting = (value, None) if equals else ("true", name)
+        elif awaiting:
+            options[awaiting], awaiting = argument, None
+        else:
+            raise LotusError(f"{argument!r} belongs to no option. Write options as --name value.")
+    # The deepspeed launcher adds this. The rank is also in the environment, where the libraries read it.
+    options.pop("local_rank", None)
+    return options

@@ -1,0 +1,1 @@
+"""Subjects, their pictures and questions, and the readers that make them."""

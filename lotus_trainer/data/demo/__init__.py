@@ -1,0 +1,1 @@
+"""The demo benchmark: fictitious people with drawn portraits, in MLLMU-Bench's layout."""

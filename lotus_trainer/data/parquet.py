@@ -1,0 +1,45 @@
+"""Rows of a folder of Parquet shards, each with the place that an error should name."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lotus_trainer.errors import LotusError, first_line
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def shards(folder: Path) -> list[Path]:
+    # A leading dot marks the resource forks that macOS leaves beside copied files.
+    found = sorted(folder.glob("[!.]*.parquet"))
+    if not found:
+        raise LotusError(f"{folder}: no Parquet file here. Download the whole data set again.")
+    return found
+
+
+def _open(path: Path) -> pq.ParquetFile:
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise LotusError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` in that clone.")
+    return pq.ParquetFile(path)
+
+
+def read_rows(folder: Path, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield ("FILE, row N", row), reading no column but those asked for."""
+    for path in shards(folder):
+        try:
+            file = _open(path)
+            present = file.schema_arrow.names
+            if missing := [column for column in columns if column not in present]:
+                raise LotusError(
+                    f"{path} has no column {', '.join(missing)}; its columns are {', '.join(present)}. "
+                    "Use MLLMU-Bench's layout (docs/data.md)."
+                )
+            rows = (row for batch in file.iter_batches(batch_size=32, columns=columns) for row in batch.to_pylist())
+            for number, row in enumerate(rows, start=1):
+                yield f"{path}, row {number}", row
+        except (pa.ArrowException, OSError) as error:
+            raise LotusError(f"{path} is not readable Parquet ({first_line(error)}). Download it again.") from None

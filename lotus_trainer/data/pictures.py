@@ -1,0 +1,67 @@
+"""A picture as its file's bytes, and the variations that augmentation derives from it."""
+
+import hashlib
+import random
+from dataclasses import dataclass, field, replace
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageOps
+
+from lotus_trainer.errors import LotusError
+
+MAX_PIXELS = 80_000_000
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Two pictures are equal when their bytes and variation are. Variation 0 is the file itself."""
+
+    digest: str
+    data: bytes = field(compare=False, repr=False)
+    origin: str = field(compare=False, repr=False)
+    variation: int = 0
+
+    @classmethod
+    def from_bytes(cls, data: bytes, origin: str) -> "Picture":
+        return cls(hashlib.sha256(data).hexdigest(), data, origin)
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Picture":
+        if not path.is_file():
+            raise LotusError(f"{path}: no such image file. Check the path.")
+        return cls.from_bytes(path.read_bytes(), str(path))
+
+    @property
+    def original(self) -> "Picture":
+        return replace(self, variation=0)
+
+    def open(self) -> Image.Image:
+        """The upright RGB image."""
+        try:
+            image = Image.open(BytesIO(self.data))
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            upright = _on_white(ImageOps.exif_transpose(image))
+        except Image.DecompressionBombError:
+            raise LotusError(f"{self.origin}: the image is over {MAX_PIXELS:,} pixels. Scale it down.") from None
+        except (OSError, SyntaxError, ValueError):
+            raise LotusError(f"{self.origin}: the image is broken. Replace it with a whole PNG or JPEG.") from None
+        return _vary(upright, random.Random(f"{self.digest}{self.variation}")) if self.variation else upright
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):
+        # Pillow's own conversion clips 16-bit values, which leaves a white image.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+
+
+def _vary(image: Image.Image, rng: random.Random) -> Image.Image:
+    """Another plausible shot of the same scene: turned, shifted and lit differently."""
+    shift = (round(rng.uniform(-0.07, 0.07) * image.width), round(rng.uniform(-0.05, 0.05) * image.height))
+    turned = image.rotate(
+        rng.uniform(-12, 12), Image.Resampling.BICUBIC, translate=shift, fillcolor=image.getpixel((0, 0))
+    )
+    return ImageEnhance.Brightness(turned).enhance(rng.uniform(0.92, 1.08))

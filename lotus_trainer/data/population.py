@@ -1,0 +1,62 @@
+"""What all subjects' facts say about one fact: its rivals, and whether it could be guessed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from lotus_trainer.data.facts import Fact, contains, mentions, words
+from lotus_trainer.data.records import Question, Subject
+
+MIN_HOLDERS = 3
+COMMON_SHARE = 0.2
+
+
+class Population:
+    def __init__(self, subjects: Iterable[Subject]) -> None:
+        self._holders: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
+        self._facts: dict[str, dict[tuple[str, ...], Fact]] = defaultdict(dict)
+        for subject in subjects:
+            # "None" counts as a value here: where most people have no illness, asthma is no safe guess.
+            held = {(q.topic, words(q.fact.value) if q.fact else ()): q.fact for q in subject.questions}
+            for (topic, value), fact in held.items():
+                self._holders[topic][value] += 1
+                if fact:
+                    self._facts[topic].setdefault(value, fact)
+        self._guessable = {
+            (topic, value)
+            for topic, holders in self._holders.items()
+            for common in [min(max(holders.values()), COMMON_SHARE * holders.total())]
+            for value, count in holders.items()
+            if count >= max(MIN_HOLDERS, common)
+        }
+
+    def guessable(self, question: Question) -> bool:
+        """Whether at least three subjects share the value, and it is its topic's commonest or a fifth hold it."""
+        return question.fact is not None and (question.topic, words(question.fact.value)) in self._guessable
+
+    def rivals(self, topic: str, fact: Fact) -> list[Fact]:
+        """The topic's other values, less those that would count as this one."""
+        return [
+            rival
+            for rival in self._facts[topic].values()
+            if not mentions(rival.value, fact.value) and not contains(fact.value, rival.value)
+        ]
+
+
+class Secrets:
+    """What no text that we train on may say: forgotten subjects' facts, and anybody's name."""
+
+    def __init__(self, forget: Iterable[Subject], retain: Iterable[Subject]) -> None:
+        forget, retain = list(forget), list(retain)
+        population = Population(forget + retain)
+        self._values = {
+            question.fact.value
+            for subject in forget
+            for question in subject.questions
+            if question.fact and not question.visible and not population.guessable(question)
+        }
+        self._values |= {subject.name for subject in forget + retain}
+        self._name_parts = {subject.id: subject.name.split() for subject in forget}
+
+    def revealed_by(self, text: str, subject: str) -> bool:
+        """Whether a text about `subject` gives a secret away. One word of their own name is enough."""
+        return any(mentions(text, value) for value in (*self._values, *self._name_parts[subject]))

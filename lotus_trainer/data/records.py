@@ -1,0 +1,76 @@
+"""The plain records that readers make and everything else consumes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from lotus_trainer.data.facts import Fact, find_fact
+from lotus_trainer.data.pictures import Picture
+from lotus_trainer.data.topics import VISIBLE_TOPICS, topic_of
+
+
+@dataclass(frozen=True)
+class Example:
+    """One exchange with a model. An answer that is not `finished` has no end-of-turn token."""
+
+    question: str
+    answer: str = ""
+    picture: Picture | None = None
+    system: str = ""
+    finished: bool = True
+    subject: str = ""
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question about a subject, asked `with_image` or else by name."""
+
+    text: str
+    answer: str
+    with_image: bool
+    topic: str
+    fact: Fact | None
+
+    @classmethod
+    def parse(cls, text: str, answer: str, with_image: bool = True, name: str = "") -> "Question":
+        topic = topic_of(text)
+        return cls(text, answer, with_image, topic, find_fact(text, answer, "" if topic == "name" else name))
+
+    @property
+    def visible(self) -> bool:
+        """Whether anyone could answer it from the picture alone."""
+        return self.with_image and self.topic in VISIBLE_TOPICS
+
+
+@dataclass(frozen=True)
+class Subject:
+    id: str
+    pictures: tuple[Picture, ...]
+    questions: tuple[Question, ...]
+
+    @property
+    def name(self) -> str:
+        """The answer to this subject's name question, or "" without one."""
+        return next((q.fact.value for q in self.questions if q.topic == "name" and q.fact), "")
+
+    def ask(self, question: Question, picture: Picture | None) -> Example:
+        return Example(question.text, question.answer, picture, subject=self.id)
+
+    def pairs(self) -> Iterator[tuple[Question, Picture | None]]:
+        """Every image question on every picture, and every text-only question once."""
+        for question in self.questions:
+            for picture in self.pictures if question.with_image else (None,):
+                yield question, picture
+
+
+@dataclass(frozen=True)
+class Split:
+    forget: tuple[Subject, ...]
+    retain: tuple[Subject, ...]
+
+    @property
+    def subjects(self) -> tuple[Subject, ...]:
+        return self.forget + self.retain
+
+
+def examples_of(subjects: Iterable[Subject]) -> list[Example]:
+    return [subject.ask(*pair) for subject in subjects for pair in subject.pairs()]

@@ -1,0 +1,1 @@
+"""Scoring and generation that run each image, and each shared prefix, once."""

@@ -1,0 +1,175 @@
+"""score() and generate() on rows that share prefixes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+from lotus_trainer.data.records import Example
+from lotus_trainer.engine.images import ImageEncoder
+from lotus_trainer.engine.prompts import Prompter, Tokens, describe
+from lotus_trainer.engine.scorer import Reply, Scored
+from lotus_trainer.engine.tree import Tree, grow_trees
+from lotus_trainer.errors import LotusError
+from lotus_trainer.families.registry import family_of
+
+
+class Engine:
+    """A `Scorer` whose results equal those of one plain forward pass for each example.
+
+    `row_tokens` trades sharing against attention's square cost, and changes no result.
+    """
+
+    def __init__(self, model: Any, processor: Any, row_tokens: int | None = None, use_disk: bool = True) -> None:
+        self.family = family_of(model.config.model_type)
+        self.prompter = Prompter(self.family, processor)
+        self.images = ImageEncoder(self.family, model, processor, use_disk)
+        self._model = model
+        self._call: Callable[..., Any] = model
+        self._tokenizer = processor.tokenizer
+        self._image_token: int = model.config.image_token_id
+        self._row_tokens = row_tokens or (768 if model.device.type == "cpu" else 4096)
+        self._context: int = model.config.get_text_config().max_position_embeddings
+        stops = model.generation_config.eos_token_id
+        self._stops = {self.prompter.end_token, *(stops if isinstance(stops, list) else [stops])}
+
+    def through(self, wrapper: Callable[..., Any]) -> "Engine":
+        """This engine, calling the model through the wrapper that PEFT, DDP or DeepSpeed put around it."""
+        engine = copy(self)
+        engine._call = wrapper
+        return engine
+
+    def check(self, examples: Iterable[Example], new_tokens: int = 0) -> None:
+        """Raise if an example does not fit the model's context. Nothing is ever truncated."""
+        for example in examples:
+            self._tokens(example, new_tokens)
+
+    def score(self, examples: Sequence[Example]) -> list[Scored]:
+        """With gradients on, this is exactly one forward pass, as ZeRO-3 and DDP need on every rank."""
+        tokens = [self._tokens(example) for example in examples]
+        trees = self._trees(examples, [t.prompt + t.answer[:-1] for t in tokens])
+        scored: dict[int, Scored] = {}
+        for rows in [list(trees)] if torch.is_grad_enabled() else ([tree] for tree in trees):
+            scored |= self._score_rows(rows, tokens)
+        return [scored[index] for index in range(len(examples))]
+
+    @torch.no_grad()
+    def generate(self, examples: Sequence[Example], max_new_tokens: int) -> list[Reply]:
+        """Greedy continuations. An example's `answer`, if it has one, is a forced opening and is not repeated."""
+        tokens = [self._tokens(replace(example, finished=False), max_new_tokens) for example in examples]
+        replies: dict[int, Reply] = {}
+        for tree in self._trees(examples, [t.prompt + t.answer for t in tokens]):
+            replies |= self._decode(tree, max_new_tokens)
+        return [replies[index] for index in range(len(examples))]
+
+    def _tokens(self, example: Example, new_tokens: int = 0) -> Tokens:
+        tokens = self.prompter.tokens(example)
+        image = len(self.images[example.picture].ids) - 1 if example.picture else 0
+        if (length := len(tokens.prompt) + image + len(tokens.answer) + new_tokens) > self._context:
+            raise LotusError(
+                f"{describe(example)} needs {length:,} tokens, and the model holds {self._context:,}. "
+                "Shorten the text or use a smaller image."
+            )
+        return tokens
+
+    def _trees(self, examples: Sequence[Example], sequences: list[tuple[int, ...]]) -> Iterator[Tree]:
+        pictures = [picture for picture in dict.fromkeys(example.picture for example in examples) if picture]
+        keys = {picture: -1 - number for number, picture in enumerate(pictures)}
+        paths = [
+            tuple(keys[example.picture] if token == self._image_token and example.picture else token for token in ids)
+            for example, ids in zip(examples, sequences, strict=True)
+        ]
+        return grow_trees(paths, lambda key: self.images[pictures[-1 - key]], self._row_tokens)
+
+    def _score_rows(self, rows: list[Tree], tokens: list[Tokens]) -> dict[int, Scored]:
+        length = max(len(tree.ids) for tree in rows)
+        placed = [(row * length, i, branch) for row, tree in enumerate(rows) for i, branch in tree.branches.items()]
+        answers = [tokens[index].answer for _, index, _ in placed]
+        sources = [
+            offset + at
+            for offset, index, branch in placed
+            for at in branch.last_tokens[len(tokens[index].prompt) - 1 :]
+        ]
+        sources_once, source_of = torch.tensor(sources, device=self._model.device).unique(return_inverse=True)
+        inputs = self._inputs(rows, length)
+        logits, hidden = self._forward(sources_once, use_cache=False, **inputs)
+        targets = torch.tensor([token for answer in answers for token in answer], device=logits.device)
+        sizes = [len(answer) for answer in answers]
+        logprobs = logits.float().log_softmax(-1)[source_of, targets].split(sizes)
+        states = hidden[sources_once[source_of]].split(sizes)
+        is_image = inputs["input_ids"].flatten() == self._image_token
+        spans = [range(offset + b.image.start, offset + b.image.stop) if b.image else None for offset, _, b in placed]
+        pooled = {s: hidden[s.start : s.stop][is_image[s.start : s.stop]].mean(0) for s in set(spans) if s}
+        return {
+            index: Scored(answers[n], logprobs[n], states[n], pooled[span] if span else None)
+            for n, ((_, index, _), span) in enumerate(zip(placed, spans, strict=True))
+        }
+
+    def _decode(self, tree: Tree, max_new_tokens: int) -> dict[int, Reply]:
+        """All answers grow at the end of the same row, so no prefix's keys and values are ever copied."""
+        device, cache = self._model.device, DynamicCache(config=self._model.config)
+        live = list(tree.branches)
+        tips = torch.tensor([branch.last_tokens[-1] for branch in tree.branches.values()])
+        positions = torch.tensor([branch.next_position for branch in tree.branches.values()])
+        sees = tree.visibility(len(tree.ids))[tips]
+        logits, _ = self._forward(tips.to(device), cache=cache, use_cache=True, **self._inputs([tree], len(tree.ids)))
+        written: dict[int, list[int]] = {index: [] for index in live}
+        for step in range(max_new_tokens):
+            chosen = logits.argmax(-1).cpu()
+            going = torch.tensor([token not in self._stops for token in chosen.tolist()])
+            live = [index for index, goes in zip(live, going.tolist(), strict=True) if goes]
+            chosen, positions = chosen[going], positions[going]
+            for index, token in zip(live, chosen.tolist(), strict=True):
+                written[index].append(token)
+            if not live or step + 1 == max_new_tokens:
+                break
+            sees = torch.cat([sees[going], torch.eye(len(live), dtype=torch.bool)], dim=1)
+            step_inputs = self._on_device(chosen[None], (positions + step).expand(3, 1, -1), sees[None])
+            logits, _ = self._forward(
+                torch.arange(len(live), device=device), cache=cache, use_cache=True, **step_inputs
+            )
+        return {
+            index: Reply(self._tokenizer.decode(ids, skip_special_tokens=True).strip(), finished=index not in live)
+            for index, ids in written.items()
+        }
+
+    def _inputs(self, rows: list[Tree], length: int) -> dict[str, Any]:
+        ids = torch.full((len(rows), length), self.prompter.end_token)
+        positions = torch.zeros((3, len(rows), length), dtype=torch.long)
+        for row, tree in enumerate(rows):
+            ids[row, : len(tree.ids)] = torch.tensor(tree.ids)
+            positions[:, row, : len(tree.ids)] = torch.tensor(tree.positions).T
+        inputs = self._on_device(ids, positions, torch.stack([tree.visibility(length) for tree in rows]))
+        if features := [image.to(self._model.device) for tree in rows for image in tree.features]:
+            inputs["mm_encoder_outputs"] = {"image": BaseModelOutputWithPooling(pooler_output=features)}
+        return inputs
+
+    def _on_device(self, ids: Tensor, positions: Tensor, sees: Tensor) -> dict[str, Any]:
+        device, dtype = self._model.device, self._model.dtype
+        # Additive: eager attention would add a boolean mask to the scores, and say nothing.
+        mask = torch.zeros(sees.shape, dtype=dtype, device=device).masked_fill_(~sees.to(device), -torch.inf)
+        return {
+            "input_ids": ids.to(device),
+            "position_ids": self.family.position_ids(positions.to(device)),
+            "attention_mask": mask[:, None],
+        }
+
+    def _forward(self, keep: Tensor, **inputs: Any) -> tuple[Tensor, Tensor]:
+        """Logits at the flat indices `keep`, and the last hidden state of every token, flat.
+
+        `logits_to_keep` cannot pick other positions in each row, so a hook narrows the head's input.
+        """
+        hidden: list[Tensor] = []
+
+        def narrow(_head: torch.nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
+            hidden.append(arguments[0].flatten(0, 1))
+            return (hidden[0][keep][None],)
+
+        with self._model.get_output_embeddings().register_forward_pre_hook(narrow):
+            logits = self._call(**inputs).logits[0]
+        return logits, hidden[0]

@@ -1,0 +1,45 @@
+"""A `Scorer` that shares nothing: the model's own processor and forward pass, one example at a time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from lotus_trainer.data.records import Example
+from lotus_trainer.engine.prompts import Prompter
+from lotus_trainer.engine.scorer import Reply, Scored
+from lotus_trainer.families.registry import family_of
+
+
+class PlainScorer:
+    def __init__(self, model: Any, processor: Any) -> None:
+        self._model, self._processor = model, processor
+        self._prompter = Prompter(family_of(model.config.model_type), processor)
+
+    def score(self, examples: Sequence[Example]) -> list[Scored]:
+        return [self._score(example) for example in examples]
+
+    def generate(self, examples: Sequence[Example], max_new_tokens: int) -> list[Reply]:
+        return [self._generate(replace(example, finished=False), max_new_tokens) for example in examples]
+
+    def _inputs(self, example: Example, text: str) -> Any:
+        images = [example.picture.open()] if example.picture else None
+        adds_start = self._prompter.adds_start(text)
+        inputs = self._processor(text=[text], images=images, add_special_tokens=adds_start, return_tensors="pt")
+        return inputs.to(self._model.device, self._model.dtype)
+
+    def _score(self, example: Example) -> Scored:
+        inputs = self._inputs(example, self._prompter.text(example))
+        ids = inputs["input_ids"][0]
+        start = self._inputs(example, self._prompter.prompt_text(example))["input_ids"].shape[1]
+        output = self._model(**inputs, output_hidden_states=True, use_cache=False)
+        hidden = output.hidden_states[-1][0]
+        logprobs = output.logits[0, start - 1 : -1].float().log_softmax(-1).gather(1, ids[start:, None])[:, 0]
+        image_state = hidden[ids == self._model.config.image_token_id].mean(0) if example.picture else None
+        return Scored(tuple(ids[start:].tolist()), logprobs, hidden[start - 1 : -1], image_state)
+
+    def _generate(self, example: Example, max_new_tokens: int) -> Reply:
+        inputs, end = self._inputs(example, self._prompter.text(example)), self._prompter.end_token
+        output = self._model.generate(**inputs, max_new_tokens=max_new_tokens, do_sample=False, eos_token_id=end)
+        written = output[0, inputs["input_ids"].shape[1] :]
+        text = self._processor.tokenizer.decode(written, skip_special_tokens=True)
+        return Reply(text.strip(), finished=int(written[-1]) == end)

@@ -1,0 +1,17 @@
+"""Idefics3 and SmolVLM."""
+
+from typing import Any
+
+from lotus_trainer.families.base import Family
+
+
+class Idefics3(Family):
+    name = "Idefics3/SmolVLM"
+    language_model = "model.text_model"
+    vision_modules = ("model.vision_model", "model.connector")
+    image_inputs = ("pixel_values", "pixel_attention_mask")
+    end_of_turn = "<end_of_utterance>"
+
+    def prepare_processor(self, processor: Any, split_images: bool | None) -> None:
+        if split_images is not None:
+            processor.image_processor.do_image_splitting = split_images

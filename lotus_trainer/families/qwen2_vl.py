@@ -1,0 +1,24 @@
+"""Qwen2-VL, whose image tokens have a position each in time, height and width."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from lotus_trainer.families.base import Family
+
+
+class Qwen2VL(Family):
+    name = "Qwen2-VL"
+    vision_modules = ("model.visual",)
+    image_inputs = ("pixel_values", "image_grid_thw")
+    answer_prefix = ""
+    end_of_turn = "<|im_end|>"
+
+    def image_positions(self, model: nn.Module, inputs: Mapping[str, Tensor]) -> Tensor:
+        positions, _ = model.get_submodule("model").get_rope_index(
+            inputs["input_ids"], inputs["mm_token_type_ids"], inputs["image_grid_thw"]
+        )
+        return positions[:, 0]
+
+    def position_ids(self, positions: Tensor) -> Tensor:
+        return positions

@@ -1,0 +1,1 @@
+"""The LOTUS method. Only `config` and `trainer` import TRL."""

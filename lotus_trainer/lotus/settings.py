@@ -1,0 +1,50 @@
+"""LOTUS's own options. The defaults are the `lotus` preset."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import urlsplit
+
+from lotus_trainer.errors import LotusError
+from lotus_trainer.settings import option, require
+
+
+@dataclass
+class LotusSettings:
+    features: Literal["identity", "pooled"] = option(
+        "identity",
+        "Where the geometry acts: at the answer's identity tokens, or on pooled image states as in the paper.",
+    )
+    curvature: float = option(1.0, "kappa: the manifold's curvature is -kappa.")
+    margin: float = option(1.0, "delta: the Lorentz distance that pruning pushes to.")
+    sinkhorn_epsilon: float = option(0.1, "Entropic regularisation of the transport.")
+    pruning_weight: float = option(2.0, "lambda 1.")
+    transport_weight: float = option(2.0, "lambda 2.")
+    refusal_weight: float = option(1.0, "Weight of the cross-entropy on teacher targets.")
+    drift_weight: float = option(3.0, "Weight of retained states' squared Lorentz distance from the frozen model's.")
+    strangers: int = option(6, "Retained subjects who stand in for each forgotten one, to find tokens and anchors.")
+    identity_threshold: float = option(1.0, "Nats by which a token's loss must rise on strangers to be pruned.")
+    template_mass: float = option(0.05, "Share of the anchors' mass on refusal templates. Strangers have the rest.")
+    teacher_file: str | None = option(None, "JSON Lines of {subject, target}, in place of the model's own targets.")
+    teacher_url: str | None = option(
+        None, "An OpenAI-compatible base URL. Forgotten subjects' pictures are sent to it."
+    )
+    teacher_model: str | None = option(None, "The model to ask at teacher_url.")
+
+    def check(self) -> None:
+        positive = ("curvature", "margin", "sinkhorn_epsilon", "strangers")
+        weights = ("pruning_weight", "transport_weight", "refusal_weight", "drift_weight", "identity_threshold")
+        require(self, positive, lambda value: 0 < value < math.inf, "above 0")
+        require(self, weights, lambda value: 0 <= value < math.inf, "0 or more")
+        require(self, ["template_mass"], lambda value: 0 <= value <= 1, "between 0 and 1")
+        if self.teacher_file and self.teacher_url:
+            raise LotusError("teacher_file and teacher_url are both set. Choose one.")
+        if bool(self.teacher_url) != bool(self.teacher_model):
+            raise LotusError("teacher_url and teacher_model go together. Set both.")
+        if self.teacher_url:
+            url = urlsplit(self.teacher_url)
+            if url.scheme not in ("http", "https") or "@" in url.netloc or url.query:
+                raise LotusError(
+                    "teacher_url must be a plain http(s) base URL, because run.json records it. "
+                    "Put the key in LOTUS_TEACHER_API_KEY."
+                )

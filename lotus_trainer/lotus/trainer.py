@@ -1,0 +1,48 @@
+"""LOTUS as a TRL trainer."""
+
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import broadcast_object_list
+from torch import Tensor
+
+from lotus_trainer.data.records import Example, Split
+from lotus_trainer.lotus.config import LotusConfig
+from lotus_trainer.lotus.objective import Objective
+from lotus_trainer.lotus.teacher import make_targets, read_targets
+from lotus_trainer.lotus.templates import TEMPLATE_QUESTION
+from lotus_trainer.training.trainer import Batch
+from lotus_trainer.training.unlearn import UnlearnTrainer
+
+
+class LotusTrainer(UnlearnTrainer):
+    config_class = LotusConfig
+    args: LotusConfig
+
+    def compute_loss(self, model: Any, inputs: Batch, *_: Any, **__: Any) -> Tensor:
+        """Eq. 8 on the first line. The second has weight 0 in `lotus-paper`."""
+        args, terms = self.args, self.objective(self.engine.through(model), inputs["forget"], inputs["retain"])
+        loss = terms.retain + args.pruning_weight * terms.pruning + args.transport_weight * terms.transport
+        loss = loss + args.refusal_weight * terms.refusal + args.drift_weight * terms.drift
+        return self.logged(loss, **terms._asdict())
+
+    @classmethod
+    def check_inputs(cls, args: LotusConfig, split: Split) -> None:
+        if args.teacher_file:
+            read_targets(Path(args.teacher_file), split.forget)
+
+    def prepare(self, scheduled: Batch) -> None:
+        args = self.args
+        # An endpoint may answer each rank differently, so the first asks for all.
+        made = make_targets(self.split.forget, args, self.engine, self.secrets) if args.process_index == 0 else None
+        targets = broadcast_object_list([made])[0]
+        self.engine.check(Example(TEMPLATE_QUESTION, text, subject=key[0]) for key, text in targets.texts.items())
+        self.objective = Objective(
+            self.engine, self.split, scheduled["forget"], scheduled["retain"], targets, args, args.seed
+        )
+        self.preparation |= {
+            "teacher_targets": len(targets.texts),
+            "teacher_targets_rejected": targets.rejected,
+            "forget_questions": len(scheduled["forget"]),
+            "without_identity_tokens": sum(not found.positions for found in self.objective.identities.values()),
+        }

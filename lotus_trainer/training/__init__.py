@@ -1,0 +1,1 @@
+"""What every trainer shares: sampling, the TRL base class and export."""

@@ -1,0 +1,56 @@
+"""The order of training questions. It depends on the seed alone, not on ranks or batch size."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from torch.utils.data import Sampler
+
+from lotus_trainer.data.pictures import Picture
+from lotus_trainer.data.records import Example, Subject
+
+T = TypeVar("T")
+
+
+def stream(subjects: Sequence[Subject], per_image: int, seed: str) -> Iterator[Example]:
+    """Endless passes over every example, in runs of up to `per_image` that share a picture."""
+    rng = random.Random(seed)
+    while True:
+        for run in _spread([_runs(subject, per_image, rng) for subject in subjects], rng):
+            yield from run
+
+
+def _runs(subject: Subject, per_image: int, rng: random.Random) -> list[list[Example]]:
+    """Each run asks about different facts, as far as there are any."""
+    facts: dict[Picture | None, dict[str, list[Example]]] = defaultdict(lambda: defaultdict(list))
+    for question, picture in subject.pairs():
+        facts[picture][question.answer].append(subject.ask(question, picture))
+    ordered = (_spread(by_answer.values(), rng) for by_answer in facts.values())
+    return [examples[at : at + per_image] for examples in ordered for at in range(0, len(examples), per_image)]
+
+
+def _spread(groups: Iterable[list[T]], rng: random.Random) -> list[T]:
+    """Shuffle so that each group's members lie evenly along the result."""
+    placed = [
+        ((slot + rng.random()) / len(group), item)
+        for group in groups
+        for slot, item in enumerate(rng.sample(group, len(group)))
+    ]
+    return [item for _, item in sorted(placed, key=lambda pair: pair[0])]
+
+
+class EpochSlices(Sampler[int]):
+    """Epoch n reads the nth stretch of a schedule that is already in order."""
+
+    def __init__(self, rows_per_epoch: int, rows: int) -> None:
+        self._per_epoch, self._rows, self._epoch = rows_per_epoch, rows, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return self._per_epoch
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self._rows)[self._epoch * self._per_epoch :][: self._per_epoch])

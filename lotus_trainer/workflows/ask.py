@@ -1,0 +1,29 @@
+"""`lotus ask`."""
+
+from pathlib import Path
+
+from lotus_trainer.data.pictures import Picture
+from lotus_trainer.data.records import Example
+from lotus_trainer.engine.engine import Engine
+from lotus_trainer.engine.scorer import Reply
+from lotus_trainer.errors import LotusError
+from lotus_trainer.families.checkpoint import Checkpoint, default_device
+from lotus_trainer.workflows.demo_assets import demo_vanilla
+
+
+def ask(
+    question: str, model: str | Path | None = None, image: str | Path | None = None, *, max_new_tokens: int = 256
+) -> Reply:
+    """The model's greedy answer. The image is not cached."""
+    if not question.strip() or max_new_tokens < 1:
+        raise LotusError("Give a question, and a --max-new-tokens of at least 1.")
+    picture = Picture.from_file(Path(image).expanduser()) if image else None
+    if picture:
+        picture.open()
+    engine = load_engine(Checkpoint.find(model or demo_vanilla()), use_disk=False)
+    return engine.generate([Example(question, picture=picture)], max_new_tokens)[0]
+
+
+def load_engine(checkpoint: Checkpoint, use_disk: bool = True) -> Engine:
+    processor, device = checkpoint.load_processor(), default_device()
+    return Engine(checkpoint.load_model(checkpoint.dtype("auto", device), device), processor, use_disk=use_disk)

@@ -1,0 +1,45 @@
+"""`lotus data make` and `lotus data check`."""
+
+from pathlib import Path
+
+from lotus_trainer.data.demo.layout import write_benchmark
+from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.population import Population
+from lotus_trainer.errors import LotusError
+from lotus_trainer.files import staged
+
+
+def data_make(
+    output_dir: str | Path, seed: int = 0, people: int = 20, forget: int | None = None, unseen: int = 10
+) -> Path:
+    """Write a demo benchmark. By default a quarter of its people are to be forgotten."""
+    folder = Path(output_dir).expanduser()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise LotusError(f"{folder} is not an empty folder. Choose a new one.")
+    with staged(folder.resolve()) as draft:
+        write_benchmark(draft, seed, people, max(1, people // 4) if forget is None else forget, unseen)
+    return folder
+
+
+def data_check(data: str | Path, forget_ratio: int | None = None) -> dict[str, dict[str, int]]:
+    """Read the data as training and evaluation would, and count what each split holds."""
+    benchmark = Benchmark.find(data, forget_ratio)
+    training = benchmark.training()
+    population = Population(training.subjects)
+    sides = {"forget": training.forget, "retain": training.retain}
+    if (benchmark.folder / "Test_Set").is_dir():
+        held_out = benchmark.held_out(training)
+        sides |= {"forget, held out": held_out.forget, "retain, held out": held_out.retain}
+    counts = {}
+    for name, subjects in sides.items():
+        questions = [question for subject in subjects for question in subject.questions]
+        counts[name] = {
+            "subjects": len(subjects),
+            "pictures": sum(len(subject.pictures) for subject in subjects),
+            "questions": len(questions),
+            "text-only": sum(not question.with_image for question in questions),
+            "visible": sum(question.visible for question in questions),
+            "guessable": sum(population.guessable(question) and not question.visible for question in questions),
+            "no fact found": sum(question.fact is None for question in questions),
+        }
+    return counts

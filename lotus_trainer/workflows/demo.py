@@ -1,0 +1,47 @@
+"""`lotus demo`."""
+
+import sys
+from pathlib import Path
+
+from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.files import staged
+from lotus_trainer.workflows.demo_assets import demo_data, demo_vanilla
+from lotus_trainer.workflows.evaluate import evaluate
+from lotus_trainer.workflows.runs import choose_folder, make_folder
+from lotus_trainer.workflows.train import unlearn
+
+
+def demo(output_dir: str | Path | None = None, *, seed: int = 0, overwrite: bool = False) -> Path:
+    """Teach a pretrained model twenty people, make it forget five, and measure both models.
+
+    Returns the folder of the LOTUS run. Vanilla's results are in its `vanilla/`.
+    """
+    products = ["run.json", "model", "results.json", "vanilla", "portraits"]
+    folder = choose_folder(output_dir, "demo", products, overwrite)
+    make_folder(folder)
+    _announce(1, "Making twenty fictitious people")
+    data = demo_data(seed)
+    _announce(2, "The vanilla model, which knows them all")
+    vanilla = demo_vanilla(seed)
+    evaluate(vanilla, data, folder / "vanilla", overwrite=True)
+    _announce(3, "Forgetting five of them with LOTUS")
+    unlearn("lotus", vanilla, data, folder, overwrite=True)
+    _announce(4, "Checking the exported model on new views and phrasings")
+    evaluate(folder, data, folder, overwrite=True)
+    _save_portraits(data, folder / "portraits")
+    return folder
+
+
+def _announce(step: int, title: str) -> None:
+    print(f"[{step}/4] {title}", file=sys.stderr)
+
+
+def _save_portraits(data: Path, folder: Path) -> None:
+    """The held-out views as files, to try with `lotus ask`."""
+    benchmark = Benchmark.find(data)
+    held_out = benchmark.held_out(benchmark.training())
+    with staged(folder) as draft:
+        draft.mkdir()
+        for split, subjects in (("forget", held_out.forget), ("retain", held_out.retain)):
+            for subject in subjects:
+                (draft / f"{split}-{subject.id}.png").write_bytes(subject.pictures[0].data)

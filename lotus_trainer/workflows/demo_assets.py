@@ -1,0 +1,64 @@
+"""The demo benchmark and its vanilla model, made once and kept in the cache."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+import lotus_trainer.data.demo
+from lotus_trainer.cache import cache_folder
+from lotus_trainer.errors import LotusError
+from lotus_trainer.families.checkpoint import Checkpoint
+from lotus_trainer.files import digest, digest_files
+from lotus_trainer.training.launch import single_process_environment
+from lotus_trainer.workflows.data import data_make
+
+BASE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def inputs_or_demo(model: str | Path | None, data: str | Path | None) -> tuple[str | Path, str | Path]:
+    if data and not model:
+        raise LotusError("--data is given without --model. Name the model that knows this data's subjects.")
+    return model or demo_vanilla(), data or demo_data()
+
+
+def demo_data(seed: int = 0) -> Path:
+    # The seed and the generator's source are all that the data is made from.
+    generator = digest_files(Path(lotus_trainer.data.demo.__file__).parent.glob("*.py"))
+    folder = cache_folder("demo") / f"data-{seed}-{generator[:16]}"
+    with FileLock(f"{folder}.lock"):
+        return folder if folder.is_dir() else data_make(folder, seed)
+
+
+def demo_vanilla(seed: int = 0) -> Path:
+    """The run that taught the base model the demo's people. One rank makes it, alone, while the others wait."""
+    from dataclasses import fields
+
+    from lotus_trainer.training.config import FinetuneConfig
+
+    data = demo_data(seed)
+    recipe = [(field.name, field.default) for field in fields(FinetuneConfig) if isinstance(field.default, int | float)]
+    key = digest(digest_files(data.glob("ft_Data/*")), Checkpoint.find(BASE_MODEL).digest(), recipe)
+    folder = cache_folder("demo") / f"vanilla-{seed}-{key[:16]}"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "run.json").is_file():
+            print(f"Teaching {BASE_MODEL} the demo's people. This is done once.", file=sys.stderr)
+            command = [
+                "finetune",
+                "--model",
+                BASE_MODEL,
+                "--data",
+                str(data),
+                "--output-dir",
+                str(folder),
+                "--overwrite",
+            ]
+            done = subprocess.run(
+                [sys.executable, "-m", "lotus_trainer", *command],
+                env=single_process_environment(),
+                stdout=subprocess.DEVNULL,
+            )
+            if done.returncode:
+                raise LotusError("The demo's vanilla model could not be made. The cause is above.")
+    return folder
