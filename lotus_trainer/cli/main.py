@@ -1,13 +1,11 @@
 """The entry point. Nothing heavy is imported until a command runs."""
 
-import logging
-import os
 import sys
-import warnings
 from collections.abc import Sequence
 
 from lotus_trainer.cli import ask, cache, data, demo, evaluate, finetune, list_methods, unlearn
 from lotus_trainer.cli.parsing import Parser, parse_options
+from lotus_trainer.cli.process import quieten_libraries, reuse_freed_memory
 from lotus_trainer.errors import LotusError
 
 
@@ -20,7 +18,8 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _quieten_libraries()
+    quieten_libraries()
+    reuse_freed_memory()
     try:
         parsed, rest = build_parser().parse_known_args(argv)
         arguments = vars(parsed)
@@ -36,14 +35,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\nlotus: interrupted", file=sys.stderr)
         return 130
     return 0
-
-
-def _quieten_libraries() -> None:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    if os.environ.get("LOTUS_VERBOSE"):
-        return
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)

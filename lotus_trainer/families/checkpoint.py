@@ -86,13 +86,14 @@ class Checkpoint:
         """The whole model, unsharded even under ZeRO-3, with its adapters merged."""
         from transformers import AutoModelForImageTextToText
 
+        # On a CPU, SDPA's masked backward pass takes as long as all of a small model's linear layers.
+        text_attention = "eager" if device.type == "cpu" else "sdpa"
         try:
             with _unsharded():
                 model, report = AutoModelForImageTextToText.from_pretrained(
                     self.folder,
                     dtype=dtype,
-                    # On a CPU, SDPA's masked backward pass takes longer than all of a small model's linear layers.
-                    attn_implementation="eager" if device.type == "cpu" else "sdpa",
+                    attn_implementation={"": "sdpa", "vision_config": "sdpa", "text_config": text_attention},
                     use_safetensors=True,
                     trust_remote_code=False,
                     output_loading_info=True,
