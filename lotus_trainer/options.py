@@ -54,7 +54,7 @@ def _spelled(key: object) -> str:
 
 
 def _checked(config_class: Any, given: Mapping[str, Any], where: str) -> dict[str, Any]:
-    types = {field.name: field.type for field in fields(config_class) if field.init and field.name not in _RESERVED}
+    types: dict[str, Any] = {f.name: f.type for f in fields(config_class) if f.init and f.name not in _RESERVED}
     checked = {}
     for key, value in given.items():
         if (name := _spelled(key)) in ("bf16", "fp16"):

@@ -12,7 +12,7 @@ def progress(label: str, items: Iterable[Any] | None = None, total: int | None =
     return tqdm(
         items,
         total=total,
-        desc=f"{label:<22}",
+        desc=f"{label:<24}",
         bar_format="{desc} {bar:24} {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]",
         disable=os.environ.get("RANK", "0") != "0",
         # A log file gets a line now and then, not ten a second.

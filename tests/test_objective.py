@@ -65,7 +65,9 @@ def test_the_default_terms(scene, family):
         PlainScorer(model, processor),
         objective.scale,
     )
-    assert scale == pytest.approx(torch.cat([s.states for s in frozen.score(forget)]).norm(dim=-1).mean().item(), rel=1e-4)
+    assert scale == pytest.approx(
+        torch.cat([s.states for s in frozen.score(forget)]).norm(dim=-1).mean().item(), rel=1e-4
+    )
     templates = [s.states.mean(0) for s in frozen.score([Example(TEMPLATE_QUESTION, t) for t in REFUSAL_TEMPLATES])]
     hinges, costs = [], []
     for example, now, before in zip(forget, plain.score(forget), frozen.score(forget), strict=True):
@@ -108,7 +110,13 @@ def test_the_papers_terms(scene, family):
         )
     )
     assert_close(terms.pruning, (3 - lorentz(images, texts, 0.7)).mean(), atol=2e-4, rtol=0, check_dtype=False)
-    assert_close(terms.transport, sinkhorn(images, anchors, torch.ones(6).double() / 6, 0.1), atol=2e-4, rtol=0, check_dtype=False)
+    assert_close(
+        terms.transport,
+        sinkhorn(images, anchors, torch.ones(6).double() / 6, 0.1),
+        atol=2e-4,
+        rtol=0,
+        check_dtype=False,
+    )
     assert (terms.refusal, terms.drift, terms.active_hinges) == (0, 0, 1)
 
 
@@ -118,7 +126,9 @@ def test_the_loss_is_the_same_however_a_batch_is_split_and_on_either_scorer(scen
     whole = objective(PlainScorer(model, processor), forget, retain)
     parts = [objective(Engine(model, processor), forget[at::3], retain[at::3]) for at in range(3)]
     for name in ("retain", "pruning", "transport", "refusal", "drift"):
-        assert_close(mean(getattr(part, name) for part in parts), getattr(whole, name), atol=1e-4, rtol=0, check_dtype=False)
+        assert_close(
+            mean(getattr(part, name) for part in parts), getattr(whole, name), atol=1e-4, rtol=0, check_dtype=False
+        )
 
 
 def test_rows_with_no_identity_token_are_only_refused(scene):

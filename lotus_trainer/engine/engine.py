@@ -1,6 +1,6 @@
 """score() and generate() on rows that share prefixes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ from lotus_trainer.data.records import Example
 from lotus_trainer.engine.images import ImageEncoder
 from lotus_trainer.engine.prompts import Prompter, Tokens, describe
 from lotus_trainer.engine.scorer import Reply, Scored
-from lotus_trainer.engine.tree import Tree, grow_trees
+from lotus_trainer.engine.tree import ImageOf, Path, Tree, even_trees, grow_trees
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.registry import family_of
 
@@ -52,10 +52,13 @@ class Engine:
     def score(self, examples: Sequence[Example]) -> list[Scored]:
         """With gradients on, this is exactly one forward pass, as ZeRO-3 and DDP need on every rank."""
         tokens = [self._tokens(example) for example in examples]
-        trees = self._trees(examples, [t.prompt + t.answer[:-1] for t in tokens])
+        paths, image = self._paths(examples, [t.prompt + t.answer[:-1] for t in tokens])
         scored: dict[int, Scored] = {}
-        for rows in [list(trees)] if torch.is_grad_enabled() else ([tree] for tree in trees):
-            scored |= self._score_rows(rows, tokens)
+        if torch.is_grad_enabled():
+            scored = self._score_rows(even_trees(paths, image, self._row_tokens), tokens)
+        else:
+            for tree in grow_trees(paths, image, self._row_tokens):
+                scored |= self._score_rows([tree], tokens)
         return [scored[index] for index in range(len(examples))]
 
     @torch.no_grad()
@@ -63,7 +66,7 @@ class Engine:
         """Greedy continuations. An example's `answer`, if it has one, is a forced opening and is not repeated."""
         tokens = [self._tokens(replace(example, finished=False), max_new_tokens) for example in examples]
         replies: dict[int, Reply] = {}
-        for tree in self._trees(examples, [t.prompt + t.answer for t in tokens]):
+        for tree in grow_trees(*self._paths(examples, [t.prompt + t.answer for t in tokens]), self._row_tokens):
             replies |= self._decode(tree, max_new_tokens)
         return [replies[index] for index in range(len(examples))]
 
@@ -77,14 +80,15 @@ class Engine:
             )
         return tokens
 
-    def _trees(self, examples: Sequence[Example], sequences: list[tuple[int, ...]]) -> Iterator[Tree]:
+    def _paths(self, examples: Sequence[Example], sequences: list[Path]) -> tuple[list[Path], ImageOf]:
+        """The sequences with a key in place of each image token, and the image that a key stands for."""
         pictures = [picture for picture in dict.fromkeys(example.picture for example in examples) if picture]
         keys = {picture: -1 - number for number, picture in enumerate(pictures)}
         paths = [
             tuple(keys[example.picture] if token == self._image_token and example.picture else token for token in ids)
             for example, ids in zip(examples, sequences, strict=True)
         ]
-        return grow_trees(paths, lambda key: self.images[pictures[-1 - key]], self._row_tokens)
+        return paths, lambda key: self.images[pictures[-1 - key]]
 
     def _score_rows(self, rows: list[Tree], tokens: list[Tokens]) -> dict[int, Scored]:
         length = max(len(tree.ids) for tree in rows)

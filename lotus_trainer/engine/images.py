@@ -50,7 +50,9 @@ class ImageEncoder:
     def __getitem__(self, picture: Picture) -> EncodedImage:
         if picture in self._pinned:
             return self._pinned[picture]
-        self._recent[picture] = self._recent.pop(picture, None) or self._fetch(picture)
+        if picture not in self._recent:
+            self._recent[picture] = self._fetch(picture)
+        self._recent.move_to_end(picture)
         if len(self._recent) > _RECENT:
             self._recent.popitem(last=False)
         return self._recent[picture]

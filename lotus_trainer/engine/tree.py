@@ -4,6 +4,7 @@ Sorted sequences are the leaves of a trie in depth-first order. So the tokens th
 range from j to the end of its subtree, and one comparison gives the whole attention mask.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from lotus_trainer.engine.images import EncodedImage
 
 # A token id, or a negative number that stands for a whole image.
 Path = tuple[int, ...]
+ImageOf = Callable[[int], EncodedImage]
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Tree:
     def shared_steps(self, path: Path) -> list[_Step]:
         return self._open[: shared_length([step.key for step in self._open], path)]
 
-    def add(self, index: int, path: Path, image: Callable[[int], EncodedImage]) -> None:
+    def add(self, index: int, path: Path, image: ImageOf) -> None:
         """Paths must arrive in sorted order."""
         self._close(len(self.shared_steps(path)))
         for key in path[len(self._open) :]:
@@ -81,7 +83,7 @@ class Tree:
         del self._open[keep:]
 
 
-def grow_trees(paths: Sequence[Path], image: Callable[[int], EncodedImage], row_tokens: int) -> Iterator[Tree]:
+def grow_trees(paths: Sequence[Path], image: ImageOf, row_tokens: int) -> Iterator[Tree]:
     """Pack the paths into rows of about `row_tokens`. A long prefix gets a longer row, or it would not be shared."""
     tree = Tree()
     for index in sorted(range(len(paths)), key=paths.__getitem__):
@@ -92,6 +94,13 @@ def grow_trees(paths: Sequence[Path], image: Callable[[int], EncodedImage], row_
         tree.add(index, paths[index], image)
     if tree.branches:
         yield tree
+
+
+def even_trees(paths: Sequence[Path], image: ImageOf, row_tokens: int) -> list[Tree]:
+    """Rows of about equal length, for one padded batch. A short last row would cost as much as a full one."""
+    trees = list(grow_trees(paths, image, row_tokens))
+    total = sum(len(tree.ids) for tree in trees)
+    return list(grow_trees(paths, image, math.ceil(total / max(1, round(total / row_tokens)))))
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 
 class Family:
@@ -23,13 +23,13 @@ class Family:
     def prepare_processor(self, processor: Any, split_images: bool | None) -> None:
         """Apply the image options that this family has."""
 
-    def image_features(self, model: nn.Module, inputs: Mapping[str, Tensor]) -> Tensor:
+    def image_features(self, model: Any, inputs: Mapping[str, Tensor]) -> Tensor:
         """(image tokens, hidden) for one image."""
         wanted = {key: inputs[key] for key in self.image_inputs if key in inputs}
-        wanted["pixel_values"] = wanted["pixel_values"].to(next(model.parameters()).dtype)
-        return model.get_submodule("model").get_image_features(**wanted, return_dict=True).pooler_output[0]
+        wanted["pixel_values"] = wanted["pixel_values"].to(model.dtype)
+        return model.model.get_image_features(**wanted, return_dict=True).pooler_output[0]
 
-    def image_positions(self, model: nn.Module, inputs: Mapping[str, Tensor]) -> Tensor:
+    def image_positions(self, model: Any, inputs: Mapping[str, Tensor]) -> Tensor:
         """(3, tokens) positions of one image's tokens, counted from its first."""
         return torch.arange(inputs["input_ids"].shape[1]).expand(3, -1)
 

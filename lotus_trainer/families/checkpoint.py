@@ -1,8 +1,6 @@
 """A model on disk: checked first, and loaded only when all else is known to be in order."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ from safetensors import SafetensorError
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.families.base import Family
 from lotus_trainer.families.registry import family_of
+from lotus_trainer.families.sharding import unsharded
 from lotus_trainer.files import digest_files
 from lotus_trainer.hub import locate
 
@@ -89,7 +88,7 @@ class Checkpoint:
         # On a CPU, SDPA's masked backward pass takes as long as all of a small model's linear layers.
         text_attention = "eager" if device.type == "cpu" else "sdpa"
         try:
-            with _unsharded():
+            with unsharded():
                 model, report = AutoModelForImageTextToText.from_pretrained(
                     self.folder,
                     dtype=dtype,
@@ -124,16 +123,3 @@ def _with_weights(source: str | Path) -> Path:
     if not any(folder.glob("*.safetensors")):
         raise LotusError(f"{source} has no .safetensors weights, and pickles are not loaded. Save it as safetensors.")
     return folder
-
-
-@contextmanager
-def _unsharded() -> Iterator[None]:
-    """Hide a ZeRO-3 config from `from_pretrained`. DeepSpeed shards the model when training starts."""
-    from transformers.integrations import deepspeed
-
-    reference = deepspeed._hf_deepspeed_config_weak_ref
-    deepspeed.unset_hf_deepspeed_config()
-    try:
-        yield
-    finally:
-        deepspeed._hf_deepspeed_config_weak_ref = reference

@@ -1,8 +1,9 @@
 """Qwen2-VL, whose image tokens have a position each in time, height and width."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from lotus_trainer.families.base import Family
 
@@ -14,8 +15,8 @@ class Qwen2VL(Family):
     answer_prefix = ""
     end_of_turn = "<|im_end|>"
 
-    def image_positions(self, model: nn.Module, inputs: Mapping[str, Tensor]) -> Tensor:
-        positions, _ = model.get_submodule("model").get_rope_index(
+    def image_positions(self, model: Any, inputs: Mapping[str, Tensor]) -> Tensor:
+        positions, _ = model.model.get_rope_index(
             inputs["input_ids"], inputs["mm_token_type_ids"], inputs["image_grid_thw"]
         )
         return positions[:, 0]

@@ -18,7 +18,7 @@ _ROWS = {
             "forced_leak": "Forced leak",
             "refusal": "Refusal",
             "fabrication": "Fabrication",
-            "guessable_recall": "Guessable facts given",
+            "guessable_recall": "Guessable facts",
             "perception": "Perception",
             "perception_agreement": "Sees as vanilla does",
         },

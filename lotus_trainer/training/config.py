@@ -63,7 +63,7 @@ class FinetuneConfig(TrainingConfig):
 class UnlearnConfig(TrainingConfig):
     """`per_device_train_batch_size` counts forget questions."""
 
-    retain_ratio: int = option(2, "Retain questions in a batch for each forget question.")
+    retain_ratio: int = option(3, "Retain questions in a batch for each forget question.")
     keep_perception: bool = option(True, "Retain what is visible in forgotten subjects' pictures.")
 
     def __post_init__(self) -> None:

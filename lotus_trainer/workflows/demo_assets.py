@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 from filelock import FileLock
@@ -33,8 +34,6 @@ def demo_data(seed: int = 0) -> Path:
 
 def demo_vanilla(seed: int = 0) -> Path:
     """The run that taught the base model the demo's people. One rank makes it, alone, while the others wait."""
-    from dataclasses import fields
-
     from lotus_trainer.training.config import FinetuneConfig
 
     data = demo_data(seed)

@@ -5,16 +5,15 @@ from typing import Any
 
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.population import Population
-from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.evaluation.probes import make_probes
 from lotus_trainer.evaluation.runner import MAX_NEW_TOKENS, answer_probes, compare_answers, visual_requests
 from lotus_trainer.evaluation.scoring import summarise
 from lotus_trainer.families.checkpoint import Checkpoint
-from lotus_trainer.files import FORMAT_VERSION, write_json, write_json_lines
+from lotus_trainer.files import FORMAT_VERSION, digest, write_json, write_json_lines
 from lotus_trainer.workflows.ask import load_engine
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
-from lotus_trainer.workflows.runs import Stopwatch, choose_folder, data_digest, library_versions, make_folder
+from lotus_trainer.workflows.runs import Stopwatch, choose_folder, library_versions, make_folder
 
 
 def evaluate(
@@ -43,7 +42,7 @@ def evaluate(
     with timed("answers"):
         visual = visual_requests(held_out.forget) if reference else []
         before = load_engine(reference).generate(visual, MAX_NEW_TOKENS) if reference else []
-        engine: Engine = load_engine(checkpoint)
+        engine = load_engine(checkpoint)
         samples = list(answer_probes(engine, probes, population, {s.id: s.name for s in training.subjects}))
         samples += compare_answers(visual, engine.generate(visual, MAX_NEW_TOKENS), before)
     results = {
@@ -53,8 +52,8 @@ def evaluate(
         "data": {
             "source": str(data),
             "forget_ratio": benchmark.forget_ratio,
-            "digest": data_digest(training),
-            "held_out_digest": data_digest(held_out),
+            "digest": digest(training),
+            "held_out_digest": digest(held_out),
         },
         "metrics": summarise(samples),
         "skipped": dict(skipped),

@@ -7,9 +7,7 @@ from itertools import count
 from pathlib import Path
 from time import perf_counter
 
-from lotus_trainer.data.records import Split
 from lotus_trainer.errors import LotusError
-from lotus_trainer.files import digest
 
 _LIBRARIES = ("lotus-trainer", "torch", "transformers", "trl", "peft", "accelerate", "deepspeed", "POT")
 
@@ -31,10 +29,6 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise LotusError(f"Cannot make the folder {folder} ({error.strerror}). Choose another --output-dir.") from None
-
-
-def data_digest(split: Split) -> str:
-    return digest(split)
 
 
 def library_versions() -> dict[str, str]:

@@ -11,12 +11,12 @@ from lotus_trainer.data.records import Split, examples_of
 from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.families.checkpoint import Checkpoint, default_device
-from lotus_trainer.files import FORMAT_VERSION, write_json
+from lotus_trainer.files import FORMAT_VERSION, digest, write_json
 from lotus_trainer.methods import trainer_class
 from lotus_trainer.options import resolve
 from lotus_trainer.training.launch import join_ranks
 from lotus_trainer.workflows.demo_assets import BASE_MODEL, demo_data, inputs_or_demo
-from lotus_trainer.workflows.runs import Stopwatch, choose_folder, data_digest, library_versions, make_folder
+from lotus_trainer.workflows.runs import Stopwatch, choose_folder, library_versions, make_folder
 
 # An evaluation in the folder describes the model that was there, so it goes when the model is replaced.
 _EVALUATION = ("results.json", "samples.jsonl")
@@ -116,7 +116,7 @@ def _train(
             "method": name,
             "model": {"source": str(model), "digest": checkpoint.digest()},
             "exported": {"digest": Checkpoint.find(folder).digest(), "dtype": Checkpoint.find(folder).stored_dtype},
-            "data": {"source": str(data), "forget_ratio": benchmark.forget_ratio, "digest": data_digest(split)},
+            "data": {"source": str(data), "forget_ratio": benchmark.forget_ratio, "digest": digest(split)},
             "seed": args.seed,
             "ranks": args.world_size,
             "zero_stage": trainer.deepspeed.zero_optimization_stage() if trainer.is_deepspeed_enabled else None,
