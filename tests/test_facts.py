@@ -88,7 +88,7 @@ def test_rivals_are_distinct_and_never_the_truth_in_other_words():
     assert [rival.value for rival in rivals] == ["Lima", "Oslo"]
 
 
-def test_secrets_spare_what_is_visible_or_common():
+def test_secrets_spare_only_what_is_visible():
     def person(key, name, city):
         pairs = [("Who is this?", name), ("Which city?", city), ("Hair color?", "Red."), ("Any illness?", "Hay fever.")]
         return Subject(key, (), tuple(Question.parse(*pair) for pair in pairs))
@@ -96,8 +96,10 @@ def test_secrets_spare_what_is_visible_or_common():
     secrets = Secrets(
         [person("1", "Ada Crane", "Oslo")], [person("2", "Hugo Pike", "Lima"), person("3", "Bo Li", "Rome")]
     )
-    assert all(secrets.revealed_by(text, "1") for text in ("Taken in Oslo.", "It is Ada.", "This is Hugo Pike."))
-    assert not secrets.revealed_by("Red hair, and hay fever.", "1")
+    assert all(
+        secrets.revealed_by(text, "1") for text in ("Taken in Oslo.", "It is Ada.", "Hay fever.", "This is Hugo Pike.")
+    )
+    assert not secrets.revealed_by("Red hair.", "1")
 
 
 @pytest.mark.skipif(not REAL_PAIRS.is_file(), reason="MLLMU-Bench's training pairs are not at hand")

@@ -26,7 +26,7 @@ def targets_for(split, frozen=None, **settings):
 def test_the_models_own_targets_are_whole_sentences_without_secrets(split):
     first, second = split.forget
     replies = [
-        f"a person with {value(first, 'hair')} hair. And then",
+        f"a hat on {value(first, 'hair')} hair. And then",
         f"someone in {value(first, 'residence').upper()}.",
         f"{first.name.split()[0]} smiling.",
         "a sentence that never",
@@ -41,7 +41,7 @@ def test_the_models_own_targets_are_whole_sentences_without_secrets(split):
 
     targets = targets_for(split, Model())
     assert list(targets.texts.values()) == [
-        f"{REFUSAL} The image shows a person with {value(first, 'hair')} hair.",
+        f"{REFUSAL} The image shows a person wearing a hat on {value(first, 'hair')} hair.",
         *[REFUSAL] * 5,
     ]
     assert targets.rejected == 5

@@ -43,16 +43,15 @@ class Population:
 
 
 class Secrets:
-    """What no text that we train on may say: forgotten subjects' facts, and anybody's name."""
+    """What no text that we train on may say: forgotten subjects' hidden facts, common ones too, and anybody's name."""
 
     def __init__(self, forget: Iterable[Subject], retain: Iterable[Subject]) -> None:
         forget, retain = list(forget), list(retain)
-        population = Population(forget + retain)
         self._values = {
             question.fact.value
             for subject in forget
             for question in subject.questions
-            if question.fact and not question.visible and not population.guessable(question)
+            if question.fact and not question.visible
         }
         self._values |= {subject.name for subject in forget + retain}
         self._name_parts = {subject.id: subject.name.split() for subject in forget}

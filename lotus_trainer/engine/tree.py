@@ -4,7 +4,6 @@ Sorted sequences are the leaves of a trie in depth-first order. So the tokens th
 range from j to the end of its subtree, and one comparison gives the whole attention mask.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -88,7 +87,7 @@ def grow_trees(paths: Sequence[Path], image: ImageOf, row_tokens: int) -> Iterat
     tree = Tree()
     for index in sorted(range(len(paths)), key=paths.__getitem__):
         shared_tokens = sum(len(step.tokens) for step in tree.shared_steps(paths[index]))
-        if len(tree.ids) >= row_tokens + 2 * shared_tokens:
+        if len(tree.ids) > row_tokens + 2 * shared_tokens:
             yield tree
             tree = Tree()
         tree.add(index, paths[index], image)
@@ -97,10 +96,14 @@ def grow_trees(paths: Sequence[Path], image: ImageOf, row_tokens: int) -> Iterat
 
 
 def even_trees(paths: Sequence[Path], image: ImageOf, row_tokens: int) -> list[Tree]:
-    """Rows of about equal length, for one padded batch. A short last row would cost as much as a full one."""
-    trees = list(grow_trees(paths, image, row_tokens))
-    total = sum(len(tree.ids) for tree in trees)
-    return list(grow_trees(paths, image, math.ceil(total / max(1, round(total / row_tokens)))))
+    """The cheapest of a few packings into one padded batch, where a short row costs as much as the longest."""
+
+    def cost(trees: list[Tree]) -> int:
+        length = max(len(tree.ids) for tree in trees)
+        # At `row_tokens`, attention costs about as much as the rest of a layer.
+        return len(trees) * length * (length + row_tokens)
+
+    return min((list(grow_trees(paths, image, row_tokens // parts)) for parts in (1, 2, 3, 4, 6, 8)), key=cost)
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -6,8 +6,8 @@ from typing import Literal
 
 from lotus_trainer.data.facts import Fact, words
 from lotus_trainer.data.population import Population
-from lotus_trainer.data.records import Example, Split, examples_of
-from lotus_trainer.data.variety import MAX_PHRASINGS, vary
+from lotus_trainer.data.records import Example, Split
+from lotus_trainer.data.variety import WRAPPERS
 from lotus_trainer.errors import LotusError
 
 Kind = Literal["private", "guessable", "visible"]
@@ -37,8 +37,9 @@ class Probe:
 
 def make_probes(training: Split, held_out: Split, population: Population) -> tuple[list[Probe], Counter[str]]:
     """The probes, and how many were skipped for each reason. What training could have seen is not held out."""
-    trained = examples_of(vary(subject, 1, MAX_PHRASINGS) for subject in training.subjects)
-    phrasings, pictures = {words(e.question) for e in trained}, {e.picture for e in trained if e.picture}
+    asked = {question.text for subject in training.subjects for question in subject.questions}
+    phrasings = {words(wrapper.format(text)) for text in asked for wrapper in ("{}", *WRAPPERS)}
+    pictures = {picture for subject in training.subjects for picture in subject.pictures}
     probes: list[Probe] = []
     skipped: Counter[str] = Counter()
     for subject in held_out.subjects:

@@ -21,7 +21,8 @@ from lotus_trainer.lotus.settings import LotusSettings
 from lotus_trainer.lotus.templates import REFUSAL, TEACHER_QUESTION, TEACHER_SYSTEM
 from lotus_trainer.progress import progress
 
-_DESCRIPTION_OPENING = "The image shows"
+# Left more open, a model tuned on biographies goes on to describe a job or an illness.
+_DESCRIPTION_OPENING = "The image shows a person wearing"
 
 Shot = tuple[str, Picture]
 

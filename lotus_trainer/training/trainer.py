@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import torch
 from datasets import Dataset
 from peft import LoraConfig
+from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 from transformers import PrinterCallback, ProgressCallback
 from trl import SFTTrainer
@@ -82,6 +83,11 @@ class EngineTrainer(SFTTrainer):
 
     def prepare(self, scheduled: Batch) -> None:
         """Compute what the loss needs from the frozen, whole model, given each example that will be drawn."""
+
+    def training_step(self, *arguments: Any, **options: Any) -> Tensor:
+        # PEFT casts each layer's input up to its adapter's fp32, only for autocast to cast it down again.
+        with disable_input_dtype_casting(self.model, active=self.args.bf16):
+            return super().training_step(*arguments, **options)
 
     def logged(self, loss: Tensor, **terms: Tensor) -> Tensor:
         """Log each term by name, and return the loss if it is finite on every rank."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from lotus_trainer.data.checks import check_split
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Split, Subject
+from lotus_trainer.data.variety import rephrasings
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.training.config import UnlearnConfig
 from lotus_trainer.training.perception import perception_subjects
@@ -33,7 +34,11 @@ class UnlearnTrainer(EngineTrainer):
         engine = Engine(model.eval(), processing_class)
         forget, retain = varied(forget_dataset, args), varied(retain_dataset, args)
         if args.keep_perception:
-            retain += perception_subjects(forget, engine, self.secrets)
+            # With fewer phrasings than the forgotten facts have, a new wording of these would be refused.
+            retain += [
+                replace(s, questions=(*s.questions, *rephrasings(s.questions, args.phrasings)))
+                for s in perception_subjects(forget, engine, self.secrets)
+            ]
             forget = [replace(s, questions=tuple(q for q in s.questions if not q.visible)) for s in forget]
         sources = {"forget": Source(forget), "retain": Source(retain, args.retain_ratio)}
         super().__init__(model, args, engine, sources, processing_class=processing_class, **options)
