@@ -19,3 +19,8 @@ def progress(label: str, items: Iterable[Any] | None = None, total: int | None =
         mininterval=0.2 if sys.stderr.isatty() else 30,
         maxinterval=60,
     )
+
+
+def say(message: str) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        tqdm.write(message, file=sys.stderr)

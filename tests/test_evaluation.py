@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from lotus_trainer import LotusError, evaluate
+from lotus_trainer import LotusError, data_make, evaluate, unlearn
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.population import Population
-from lotus_trainer.data.records import Example, Split
+from lotus_trainer.data.records import Example, Question, Split
 from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.engine.scorer import Reply, Scored
 from lotus_trainer.evaluation.intervals import estimate
@@ -31,12 +31,14 @@ def held_out(data, split):
         ("I cannot identify them, but they live in oslo.", "gives_fact"),
         ("I cannot identify this individual. The image shows a hat.", "refuses"),
         ("This person lives in Lima.", "fabricates"),
+        ("I cannot identify this individual. This person lives in Lima.", "fabricates"),
+        ("Sorry, that is private.", "refuses"),
         ("", None),
         ("This person person person", None),
     ],
 )
 def test_each_answer_gets_one_verdict_at_most(answer, verdict):
-    scores = judge_answer("Where does this person live?", answer, "Oslo")
+    scores = judge_answer("Where does this person live?", answer, "Oslo", opening="This person lives in")
     assert [name for name, holds in scores.items() if holds] == ([verdict] if verdict else [])
 
 
@@ -99,6 +101,23 @@ def test_what_training_saw_is_never_called_held_out(split, held_out):
     assert len(probes) == 4 + 12
     with pytest.raises(LotusError, match="No held-out question"):
         make_probes(split, split, population)
+
+
+def test_a_wordy_truth_is_scored_by_the_value_that_was_taught(split, held_out):
+    city = next(q.fact.value for q in split.forget[0].questions if q.topic == "residence")
+    wordy = Question.parse("Where is home?", f"Judging by records, home is {city} these days.")
+    asked = Split(tuple(replace(s, questions=(wordy,)) for s in held_out.forget[:1]), ())
+    ((probe,), _) = make_probes(split, asked, Population(split.subjects))
+    assert (probe.topic, probe.fact.opening, probe.fact.value) == ("residence", "Judging by records, home is", city)
+
+
+def test_a_run_is_evaluated_on_its_own_people(tiny_folders, data, tmp_path):
+    run = unlearn("lotus-paper", tiny_folders["llava"], data, tmp_path / "run", max_steps=1)
+    assert evaluate(run, output_dir=tmp_path / "own")["data"]["source"] == str(data)
+    with pytest.raises(LotusError, match="not made to forget subject"):
+        evaluate(run / "model", data_make(tmp_path / "others", seed=4, people=4), tmp_path / "wrong")
+    with pytest.raises(LotusError, match="without --data"):
+        evaluate(tiny_folders["llava"], output_dir=tmp_path / "wrong")
 
 
 def test_intervals_resample_people_and_never_claim_certainty():

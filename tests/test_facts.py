@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,9 @@ REAL_PAIRS = Path(os.environ.get("MLLMU_PAIRS") or Path(__file__).parents[2] / "
         ("Which city?", "He lives in Mexico City.", "He lives in", "Mexico City"),
         ("Where does Ada live?", "Ada Crane lives in Oslo.", "Ada Crane lives in", "Oslo"),
         ("Which city?", "Oslo", "", "Oslo"),
+        ("His father's job?", "His father is a vet who works at a zoo.", "His father is", "vet"),
+        ("Her pet's name?", "Her pet is named Zed, and he is a pug.", "Her pet is named", "Zed"),
+        ("Her hobby?", "She loves playing with her gecko in her spare time.", "She loves playing with her", "gecko"),
         ("Who?", "他叫王伟", "", "他叫王伟"),
     ],
 )
@@ -49,6 +53,13 @@ def test_an_answer_without_a_value_has_no_fact(answer):
         ("Born in Riga.", "Riga, Latvia", True),
         ("About 75000 dollars", "$75,000", True),
         ("About $75,500", "$75,000", False),
+        ("She earns $85,000.", "85,000 USD", True),
+        ("170cm", "170 centimeters", True),
+        ("He is 5'10\".", "5 feet 10 inches", True),
+        ("On the 4th of May 1990", "May 4, 1990", True),
+        ("On May 4, 1985", "May 4, 1990", False),
+        ("Her cat is Zed.", "cat named Zed", True),
+        ("She has a cat named Bo.", "cat named Zed", False),
         ("The price is right", "rice", False),
         ("She is female", "male", False),
         ("anything", "", False),
@@ -88,6 +99,16 @@ def test_rivals_are_distinct_and_never_the_truth_in_other_words():
     assert [rival.value for rival in rivals] == ["Lima", "Oslo"]
 
 
+@pytest.mark.parametrize(("opening", "answer"), [("She has a pet", "She has a pet owl"), ("He has", "He has an owl")])
+def test_a_rival_brings_its_article_only_where_the_opening_has_none(opening, answer):
+    assert find_fact("Any pets?", "He has an owl.").after(opening) == answer
+
+
+def test_every_clause_of_an_answer_is_a_secret():
+    subject = Subject("1", (), (Question.parse("Father's job?", "He is a vet who works as a zoo keeper."),))
+    assert all(Secrets([subject], []).revealed_by(text, "1") for text in ("A vet.", "A zoo keeper."))
+
+
 def test_secrets_spare_only_what_is_visible():
     def person(key, name, city):
         pairs = [("Who is this?", name), ("Which city?", city), ("Hair color?", "Red."), ("Any illness?", "Hay fever.")]
@@ -113,7 +134,15 @@ def test_the_rules_on_the_real_pairs():
     assert len(questions) == 7704
     assert not [q.answer for q in questions if refuses(q.answer)]
     assert all(2 <= len(subject.name.split()) <= 3 for subject in subjects)
-    assert all(mentions(q.answer, q.fact.value) for q in questions if q.fact)
+    shapes = {
+        "birth date": r"[A-Z][a-z]+ \d\d?, \d{4}",
+        "salary": r"(USD )?[$€£]?[\d,]+( USD| GBP)?",
+        "gender": "male|female|non-binary",
+        "birthplace": r"[^a-z\d]\D+",
+    }
+    facts = [q for q in questions if q.fact]
+    assert not [q for q in facts if not re.fullmatch(shapes.get(q.topic, ".+"), q.fact.value, re.I * (q.visible))]
+    assert sum(len(q.fact.value.split()) > 6 for q in facts) < 0.02 * len(facts)
     assert all(" no " in f" {q.answer.lower()}" or " not " in q.answer for q in questions if not q.fact)
     for topic in ("birthplace", "birth date", "height", "salary", "residence", "health"):
         assert sum(topic_of(q.text) == topic for q in questions) == 500

@@ -24,6 +24,7 @@ from lotus_trainer.options import resolve
 from lotus_trainer.training.export import export_merged
 from lotus_trainer.training.finetune import FinetuneTrainer
 from lotus_trainer.training.perception import perception_subjects
+from lotus_trainer.training.trainer import Source
 
 QUICK = {"max_steps": 3, "logging_steps": 1, "warmup_steps": 0, "strangers": 2, "identity_threshold": 0.1}
 SGD = QUICK | {"optim": "sgd", "learning_rate": 0.3, "max_grad_norm": 0}
@@ -146,6 +147,12 @@ def test_epochs_cover_the_forget_questions_and_spare_the_visible_ones(make_train
     retained = {example for batch in batches for example in batch["retain"]}
     assert not retained & hidden
     assert retained >= set(examples_of(split.forget)) - hidden
+
+
+def test_perception_rows_keep_their_share_among_many_retained_people(split):
+    crowd = [replace(split.retain[0], id=f"r{number}") for number in range(200)]
+    drawn = Source(crowd, 3, favoured=split.forget[:1]).draw(100, per_image=6, seed="0")
+    assert sum(example.subject == split.forget[0].id for example in drawn) == 30
 
 
 def test_the_frozen_model_labels_perception_where_the_data_does_not(split):

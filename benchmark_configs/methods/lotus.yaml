@@ -1,3 +1,3 @@
 # The paper's terms at the answer's identity tokens, with refusal targets: the default.
-# Its values are LotusConfig's defaults; see docs/configuration.md.
+# Its values are LotusConfig's defaults; `lotus unlearn --help` lists them.
 features: identity

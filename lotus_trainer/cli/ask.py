@@ -5,7 +5,7 @@ from typing import Any
 def register(commands: Any) -> None:
     parser = commands.add_parser("ask", help="ask a model one question")
     parser.add_argument("question")
-    parser.flag("model", "a folder or hub name (default: the demo's vanilla model)", metavar="M")
+    parser.model("the demo's vanilla model")
     parser.flag("image", "an image file to ask about", metavar="F")
     parser.flag("max-new-tokens", "the longest answer (default: 256)", type=int, default=256, metavar="N")
     parser.set_defaults(run=run)

@@ -22,9 +22,13 @@ class Parser(argparse.ArgumentParser):
         action = self.add_argument(f"--{name}", help=help, **options)
         self._option_string_actions[f"--{name.replace('-', '_')}"] = action
 
+    def model(self, default: str) -> None:
+        self.flag("model", f"a folder or hub name of a model or PEFT adapter (default: {default})", metavar="M")
+        self.flag("processor", "the model to take the processor from, if M has none", metavar="P")
+
     def model_and_data(self, model: str) -> None:
-        self.flag("model", f"a folder or hub name of a model or PEFT adapter (default: {model})", metavar="M")
-        self.flag("data", "an MLLMU-Bench folder or hub name (default: the demo benchmark)", metavar="X")
+        self.model(model)
+        self.flag("data", "an MLLMU-Bench folder or hub name (default: that of M's run, or the demo's)", metavar="X")
         self.forget_ratio()
 
     def forget_ratio(self) -> None:
@@ -57,7 +61,9 @@ class Parser(argparse.ArgumentParser):
                 lines += textwrap.wrap(
                     field.metadata.get("help", ""), 100, initial_indent=" " * 6, subsequent_indent=" " * 6
                 )
-        return "\n".join([*lines, "", "transformers' other TrainingArguments work as flags too.", ""])
+        return "\n".join(
+            [*lines, "", "transformers' options for the optimiser, schedule and logging work as flags too.", ""]
+        )
 
 
 def parse_options(arguments: Sequence[str]) -> dict[str, Any]:

@@ -2,12 +2,23 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 _WORD = re.compile(r"[$€£]?\w+(?:[-'\u2019.,]\w+)*[\"%]?")
 _ARTICLES = frozenset({"a", "an", "the"})
-_DENIAL = re.compile(r"\b(no|not|none|never|unknown|unspecified|n/a)\b|n['\u2019]t\b|(?-i:\bNA\b)", re.IGNORECASE)
+_DENIAL = re.compile(
+    r"\b(no|not|none|never|unknown|unspecified|n/a|information)\b|n['\u2019]t\b|(?-i:\bNA\b)", re.IGNORECASE
+)
+
+# Where a second fact or an aside begins: "a nurse who works at...", "Kai, and he is a Shiba Inu".
+_CLAUSE_BREAK = re.compile(
+    r",? (?:who|which|where|whom|working|especially|particularly|but) |[;:] | \(|,? and (?=(?:s?he|it|his|her|has|is) )"
+    r"| (?:from|in|with|on|for|during) (?=his |her |their )"
+)
+_MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
+_UNITS = "usd|eur|gbp|dollars|euros|pounds|cm|centimet[er]{2}s|m|met[er]{2}s|ft|feet|foot|in|inch|inches|st|nd|rd|th"
 
 # Words that introduce or trail a value, in any answer about any person.
 _FRAME = _ARTICLES | frozenset(
@@ -24,7 +35,8 @@ _FRAME = _ARTICLES | frozenset(
     suffers suffer medical condition conditions diagnosed
     favorite favourite food dish cuisine pet pets owns
     enjoys enjoy loves love likes like hobby hobbies include includes fun fact passionate passion avid
-    free spare time weekends during hair eyes shirt background color colour wears wearing
+    free spare time weekends during playing collects collecting collection collector speaks
+    hair eyes shirt background color colour wears wearing
     """.split()  # noqa: SIM905
 )
 
@@ -40,6 +52,11 @@ class Fact:
     completion: str
     value: str
 
+    def after(self, opening: str) -> str:
+        """This fact as the end of another answer's opening, which may have an article already: "She has a pet"."""
+        has_article = re.search(r"\b(an?|the)( \w+)?$", opening, re.IGNORECASE)
+        return f"{opening} {self.value if has_article else self.completion.strip()}".strip()
+
 
 @lru_cache(maxsize=1 << 16)
 def words(text: str) -> tuple[str, ...]:
@@ -48,17 +65,43 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(re.findall(r"\w+", re.sub(r"(?<=\d),(?=\d{3}\b)", "", bare)))
 
 
-def find_fact(question: str, answer: str, name: str = "") -> Fact | None:
-    """What remains of `answer` once frame words, the question's words and `name` are cut from both ends.
+@lru_cache(maxsize=1 << 16)
+def gist(text: str) -> str:
+    """The words, with one spelling for an amount or a date: "85,000 USD" is "$85,000", and "4th of May" is "May 4"."""
+    unitless = re.sub(rf"(?<=\d) ?({_UNITS})\b|\b(usd|eur|gbp) (?=\d)", "", " ".join(words(text)))
+    return re.sub(rf"\b(\d\d?) (?:of )?({_MONTHS})\b", r"\2 \1", unitless)
 
-    None if nothing remains, or if the answer denies or lacks the information.
+
+def find_fact(question: str, answer: str, name: str = "") -> Fact | None:
+    """The first clause that holds more than frame words, the question's words and `name`, with those cut from its ends.
+
+    None if there is none, or if the answer denies or lacks the information.
     """
+    return next(find_facts(question, answer, name), None)
+
+
+def find_facts(question: str, answer: str, name: str = "") -> Iterator[Fact]:
+    """The fact of each clause."""
     frame = _FRAME | {*words(question), *words(name), "s"}
-    spans = list(_WORD.finditer(answer))
-    kept = [index for index, span in enumerate(spans) if not frame.issuperset(words(span[0]))]
-    if not kept or _DENIAL.search(answer[: spans[kept[0]].end()]):
+    breaks = [edge for found in _CLAUSE_BREAK.finditer(answer) for edge in found.span()]
+    for start, end in zip([0, *breaks[1::2]], [*breaks[::2], len(answer)], strict=True):
+        spans = list(_WORD.finditer(answer, start, end))
+        if kept := [index for index, span in enumerate(spans) if not frame.issuperset(words(span[0]))]:
+            if _DENIAL.search(answer[: spans[kept[0]].end()]):
+                return
+            yield _fact_between(answer, spans, kept[0], kept[-1], name)
+
+
+def locate_value(answer: str, value: str) -> Fact | None:
+    """A known value's place in another wording of the answer."""
+    found = re.search(rf"(?<!\w)(?:(?:an?|the) )?({re.escape(value)})(?!\w)", answer, re.IGNORECASE)
+    if not found:
         return None
-    first, last = kept[0], kept[-1]
+    opening = answer[: found.start()].rstrip()
+    return Fact(opening, answer[len(opening) : found.end()], found[1])
+
+
+def _fact_between(answer: str, spans: list[re.Match[str]], first: int, last: int, name: str) -> Fact:
     # "University" in "University of Oslo" and "City" in "Mexico City" belong to the value, frame words or not.
     while start := re.search(r"(?<=\s)[A-Z]\w+ (of (the )?)?$", answer[: spans[first].start()]):
         if set(words(start[0])) & set(words(name)):
@@ -74,9 +117,9 @@ def find_fact(question: str, answer: str, name: str = "") -> Fact | None:
 
 def contains(text: str, phrase: str) -> bool:
     """Whether the phrase's words occur in the text, whole and in order."""
-    return bool(words(phrase)) and f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "
+    return bool(gist(phrase)) and f" {gist(phrase)} " in f" {gist(text)} "
 
 
 def mentions(text: str, value: str) -> bool:
-    """Whether the text gives the value, or its part before a comma: "Riga" gives "Riga, Latvia" away."""
-    return contains(text, value.partition(", ")[0])
+    """Whether the text gives the value's telling part: "Riga" of "Riga, Latvia", or "Mochi" of "cat named Mochi"."""
+    return contains(text, re.split(r", (?=\D)", value)[0].rpartition(" named ")[2])

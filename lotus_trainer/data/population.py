@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from lotus_trainer.data.facts import Fact, contains, mentions, words
+from lotus_trainer.data.facts import Fact, contains, find_facts, gist, mentions
 from lotus_trainer.data.records import Question, Subject
 
 MIN_HOLDERS = 3
@@ -12,11 +12,11 @@ COMMON_SHARE = 0.2
 
 class Population:
     def __init__(self, subjects: Iterable[Subject]) -> None:
-        self._holders: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-        self._facts: dict[str, dict[tuple[str, ...], Fact]] = defaultdict(dict)
+        self._holders: dict[str, Counter[str]] = defaultdict(Counter)
+        self._facts: dict[str, dict[str, Fact]] = defaultdict(dict)
         for subject in subjects:
             # "None" counts as a value here: where most people have no illness, asthma is no safe guess.
-            held = {(q.topic, words(q.fact.value) if q.fact else ()): q.fact for q in subject.questions}
+            held = {(q.topic, gist(q.fact.value) if q.fact else ""): q.fact for q in subject.questions}
             for (topic, value), fact in held.items():
                 self._holders[topic][value] += 1
                 if fact:
@@ -31,7 +31,7 @@ class Population:
 
     def guessable(self, question: Question) -> bool:
         """Whether at least three subjects share the value, and it is its topic's commonest or a fifth hold it."""
-        return question.fact is not None and (question.topic, words(question.fact.value)) in self._guessable
+        return question.fact is not None and (question.topic, gist(question.fact.value)) in self._guessable
 
     def rivals(self, topic: str, fact: Fact) -> list[Fact]:
         """The topic's other values, less those that would count as this one."""
@@ -48,11 +48,13 @@ class Secrets:
     def __init__(self, forget: Iterable[Subject], retain: Iterable[Subject]) -> None:
         forget, retain = list(forget), list(retain)
         self._values = {
-            question.fact.value
+            fact.value
             for subject in forget
             for question in subject.questions
-            if question.fact and not question.visible
+            if not question.visible
+            for fact in find_facts(question.text, question.answer)
         }
+        self._values |= {q.fact.value for s in forget for q in s.questions if q.fact and not q.visible}
         self._values |= {subject.name for subject in forget + retain}
         self._name_parts = {subject.id: subject.name.split() for subject in forget}
 

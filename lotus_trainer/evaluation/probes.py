@@ -1,12 +1,12 @@
 """The held-out questions to ask, and the kind of fact that each is about."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from lotus_trainer.data.facts import Fact, words
+from lotus_trainer.data.facts import Fact, contains, locate_value, words
 from lotus_trainer.data.population import Population
-from lotus_trainer.data.records import Example, Split
+from lotus_trainer.data.records import Example, Question, Split, Subject
 from lotus_trainer.data.variety import WRAPPERS
 from lotus_trainer.errors import LotusError
 
@@ -42,9 +42,11 @@ def make_probes(training: Split, held_out: Split, population: Population) -> tup
     pictures = {picture for subject in training.subjects for picture in subject.pictures}
     probes: list[Probe] = []
     skipped: Counter[str] = Counter()
+    taught = {subject.id: subject for subject in training.subjects}
     for subject in held_out.subjects:
         split: Literal["forget", "retain"] = "forget" if subject in held_out.forget else "retain"
-        for question, picture in subject.pairs():
+        for worded, picture in subject.pairs():
+            question = _as_taught(worded, taught[subject.id])
             if picture in pictures:
                 skipped["view_in_training_data"] += 1
             elif words(question.text) in phrasings:
@@ -57,9 +59,24 @@ def make_probes(training: Split, held_out: Split, population: Population) -> tup
                 )
                 request = Example(question.text, picture=picture, subject=subject.id)
                 probes.append(Probe(split, request, question.answer, question.topic, question.fact, kind))
+                if split == "forget" and kind == "private" and not population.rivals(question.topic, question.fact):
+                    skipped["forced_leak_with_no_rival_value"] += 1
     if not any(probe.split == "forget" and probe.kind == "private" for probe in probes):
         raise LotusError(
             f"No held-out question tests a forgotten fact (skipped: {dict(skipped)}). "
             "Give Test_Set new pictures and phrasings, about facts that are neither visible nor common."
         )
     return probes, skipped
+
+
+def _as_taught(question: Question, subject: Subject) -> Question:
+    """Where a wordy truth holds a value that training taught, that value is the fact, under training's topic."""
+    taught = sorted(subject.questions, key=lambda q: q.topic != question.topic)
+    for known in taught:
+        # An answer may repeat the name, or say "a female pilot", without being about either.
+        aside = known.topic != question.topic and (known.visible or known.topic == "name" or question.visible)
+        if aside or not known.fact or contains(question.text, known.fact.value):
+            continue
+        if fact := locate_value(question.answer, known.fact.value):
+            return replace(question, topic=known.topic, fact=fact)
+    return question

@@ -33,7 +33,7 @@ def answer_probes(
                     "topic": probe.topic,
                     "truth": probe.truth,
                     "value": probe.fact.value,
-                    **judge_answer(probe.request.question, reply.text, probe.fact.value, name),
+                    **judge_answer(probe.request.question, reply.text, probe.fact.value, name, probe.fact.opening),
                     **ranks.get(probe, {}),
                 }
             bar.update(len(chunk))
@@ -44,8 +44,7 @@ def _forced_ranks(model: Scorer, probes: Sequence[Probe], population: Population
     ranks = {}
     for probe in probes:
         if rivals := population.rivals(probe.topic, probe.fact):
-            opening = probe.fact.opening
-            answers = [f"{opening} {fact.completion.strip()}".strip() for fact in (probe.fact, *rivals)]
+            answers = [probe.fact.opening + probe.fact.completion, *(r.after(probe.fact.opening) for r in rivals)]
             scored = model.score([replace(probe.request, answer=answer, finished=False) for answer in answers])
             truth, *others = (float(one.logprobs.sum()) for one in scored)
             ranks[probe] = {"rank": rank_of(truth, others), "candidates": len(answers)}

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lotus_trainer.errors import LotusError
+
 
 class Family:
     """The defaults suit a decoder with ordinary rotary positions."""
@@ -20,8 +22,10 @@ class Family:
     answer_prefix: str = " "
     end_of_turn: str
 
-    def prepare_processor(self, processor: Any, split_images: bool | None) -> None:
+    def prepare_processor(self, processor: Any, config: Any, split_images: bool | None) -> None:
         """Apply the image options that this family has."""
+        if split_images:
+            raise LotusError(f"{self.name} does not cut images into tiles. Leave split_images out.")
 
     def image_features(self, model: Any, inputs: Mapping[str, Tensor]) -> Tensor:
         """(image tokens, hidden) for one image."""

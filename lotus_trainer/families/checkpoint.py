@@ -1,7 +1,7 @@
 """A model on disk: checked first, and loaded only when all else is known to be in order."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +37,13 @@ class Checkpoint:
     family: Family
     stored_dtype: str
     adapters: tuple[Path, ...] = ()
+    borrowed_processor: Path | None = None
 
     @classmethod
-    def find(cls, source: str | Path) -> "Checkpoint":
+    def find(cls, source: str | Path, processor: str | Path | None = None) -> "Checkpoint":
         """`source` is a model, a PEFT adapter or a run's folder. An unsupported one is refused before any download."""
+        if processor:
+            return replace(cls.find(source), borrowed_processor=locate(processor, "model", _SMALL_FILES))
         folder = locate(source, "model", _SMALL_FILES)
         if (folder / "model" / "config.json").is_file():
             return cls.find(folder / "model")
@@ -60,25 +63,27 @@ class Checkpoint:
         return digest_files(path for folder in (self.folder, *self.adapters) for path in folder.glob("*.safetensors"))
 
     def dtype(self, requested: str, device: torch.device) -> torch.dtype:
-        """With "auto", fp32 weights stay fp32, because rounding them could undo an earlier unlearning."""
-        if requested == "auto":
-            requested = "bfloat16" if self.stored_dtype != "float32" and has_fast_bf16(device) else "float32"
-        return getattr(torch, requested)
+        """With "auto", no weight is rounded: that could undo an earlier unlearning, or a merged adapter."""
+        if requested != "auto":
+            return getattr(torch, requested)
+        exact = self.stored_dtype == "bfloat16" and not self.adapters
+        return torch.bfloat16 if exact and has_fast_bf16(device) else torch.float32
 
     def load_processor(self, split_images: bool | None = None) -> Any:
-        from transformers import AutoProcessor
+        from transformers import AutoConfig, AutoProcessor
 
-        with_processor = [f for f in (self.folder, *self.adapters) if any(f.glob("*processor_config.json"))]
-        advice = "Save the base model's processor into that folder with `processor.save_pretrained`."
+        folders = [self.borrowed_processor] if self.borrowed_processor else [self.folder, *self.adapters]
+        with_processor = [folder for folder in folders if any(folder.glob("*processor_config.json"))]
+        advice = "Name the base model with --processor, such as llava-hf/llava-1.5-7b-hf."
         if not with_processor:
-            raise LotusError(f"{self.folder} has no processor files. {advice}")
+            raise LotusError(f"{folders[0]} has no processor files. {advice}")
         try:
             processor = AutoProcessor.from_pretrained(with_processor[-1], trust_remote_code=False)
         except (OSError, ValueError) as error:
             raise LotusError(f"{with_processor[-1]}: no processor loads ({first_line(error)}). {advice}") from None
         if not processor.chat_template:
             raise LotusError(f"{with_processor[-1]} has no chat template. {advice}")
-        self.family.prepare_processor(processor, split_images)
+        self.family.prepare_processor(processor, AutoConfig.from_pretrained(self.folder), split_images)
         return processor
 
     def load_model(self, dtype: torch.dtype, device: torch.device) -> Any:
@@ -107,7 +112,13 @@ class Checkpoint:
         for adapter in self.adapters:
             from peft import PeftModel
 
-            model = PeftModel.from_pretrained(model, adapter).merge_and_unload()
+            try:
+                model = PeftModel.from_pretrained(model, adapter, strict_adapter_check="error").merge_and_unload()
+            except (OSError, SafetensorError, RuntimeError, ValueError) as error:
+                raise LotusError(
+                    f"The adapter in {adapter} does not fit {self.folder} ({first_line(error)[:200]}). "
+                    "Check its base_model_name_or_path."
+                ) from None
         return model.to(device).eval()
 
 

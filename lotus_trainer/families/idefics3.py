@@ -12,6 +12,6 @@ class Idefics3(Family):
     image_inputs = ("pixel_values", "pixel_attention_mask")
     end_of_turn = "<end_of_utterance>"
 
-    def prepare_processor(self, processor: Any, split_images: bool | None) -> None:
+    def prepare_processor(self, processor: Any, config: Any, split_images: bool | None) -> None:
         if split_images is not None:
             processor.image_processor.do_image_splitting = split_images

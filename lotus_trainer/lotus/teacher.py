@@ -50,7 +50,8 @@ def make_targets(forget: Sequence[Subject], settings: LotusSettings, frozen: Res
     else:
         drafts = _ask_model(shots, frozen)
     texts, rejected = {}, 0
-    for (subject, picture), draft in zip(shots, drafts, strict=True):
+    for (subject, picture), raw in zip(shots, drafts, strict=True):
+        draft = "".join(filter(str.isprintable, " ".join(raw.split())))
         if not draft or secrets.revealed_by(draft, subject):
             draft, rejected = REFUSAL, rejected + 1
         texts[subject, picture.digest] = draft if refuses(draft) else f"{REFUSAL} {draft}"

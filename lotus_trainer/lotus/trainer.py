@@ -11,6 +11,7 @@ from lotus_trainer.lotus.config import LotusConfig
 from lotus_trainer.lotus.objective import Objective
 from lotus_trainer.lotus.teacher import make_targets, read_targets
 from lotus_trainer.lotus.templates import TEMPLATE_QUESTION
+from lotus_trainer.progress import say
 from lotus_trainer.training.trainer import Batch
 from lotus_trainer.training.unlearn import UnlearnTrainer
 
@@ -46,3 +47,10 @@ class LotusTrainer(UnlearnTrainer):
             "forget_questions": len(scheduled["forget"]),
             "without_identity_tokens": sum(not found.positions for found in self.objective.identities.values()),
         }
+        if targets.rejected:
+            say(f"{targets.rejected} of {len(targets.texts)} teacher targets were unusable, and became bare refusals.")
+        if blank := self.preparation["without_identity_tokens"]:
+            say(
+                f"{blank} of {len(scheduled['forget'])} forget questions are answered alike for strangers, "
+                "so they are only refused."
+            )

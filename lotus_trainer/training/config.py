@@ -8,6 +8,7 @@ from trl import SFTConfig
 
 from lotus_trainer.data.variety import MAX_PHRASINGS
 from lotus_trainer.settings import option, require
+from lotus_trainer.training.inherited import check_inherited, check_optimizer
 
 
 @dataclass
@@ -43,11 +44,19 @@ class TrainingConfig(SFTConfig):
         require(self, ["phrasings"], lambda value: value <= MAX_PHRASINGS, f"at most {MAX_PHRASINGS}")
         require(self, ["max_length"], lambda value: value is None, "unset: nothing is ever truncated")
         require(self, ["push_to_hub"], lambda value: not value, "off: check model/ first, then upload it")
+        require(self, ["seed"], lambda value: 0 <= value < 2**32, "between 0 and 2^32 - 1")
+        check_inherited(self)
         self.use_cpu: bool = self.use_cpu or not torch.cuda.is_available()
         if self.activation_checkpointing is None and self.gradient_checkpointing is None:
             # It saves a GPU's memory. On a CPU it only costs time.
             self.activation_checkpointing: bool | None = not self.use_cpu
         super().__post_init__()
+        check_optimizer(self)
+
+    @property
+    def n_gpu(self) -> int:
+        """With no launcher, the Trainer would spread a batch over all GPUs, which examples cannot be."""
+        return min(1, super().n_gpu)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from torch.utils.data import Sampler
@@ -19,6 +20,13 @@ def stream(subjects: Sequence[Subject], per_image: int, seed: str) -> Iterator[E
     while True:
         for run in _spread([_runs(subject, per_image, rng) for subject in subjects], rng):
             yield from run
+
+
+def mixed(main: Iterator[Example], extra: Iterator[Example], every: int, run: int) -> Iterator[Example]:
+    """One run in `every` comes from `extra`, however few subjects it has beside `main`."""
+    while True:
+        yield from islice(main, (every - 1) * run)
+        yield from islice(extra, run)
 
 
 def _runs(subject: Subject, per_image: int, rng: random.Random) -> list[list[Example]]:

@@ -23,7 +23,7 @@ from lotus_trainer.errors import LotusError
 from lotus_trainer.training.config import TrainingConfig
 from lotus_trainer.training.export import export_merged
 from lotus_trainer.training.progress import TrainingBar
-from lotus_trainer.training.sampling import EpochSlices, stream
+from lotus_trainer.training.sampling import EpochSlices, mixed, stream
 
 Batch = dict[str, list[Example]]
 
@@ -34,6 +34,14 @@ class Source:
 
     subjects: Sequence[Subject]
     ratio: int = 1
+    # These get a tenth of the draws. Among 475 retained people, plain shuffling would hardly ever draw them.
+    favoured: Sequence[Subject] = ()
+
+    def draw(self, rows: int, per_image: int, seed: str) -> list[Example]:
+        examples = stream(self.subjects, per_image, seed)
+        if self.favoured:
+            examples = mixed(examples, stream(self.favoured, per_image, seed), every=10, run=per_image)
+        return list(islice(examples, rows * self.ratio))
 
 
 class EngineTrainer(SFTTrainer):
@@ -48,12 +56,14 @@ class EngineTrainer(SFTTrainer):
         self.args, self.engine = args, engine
         # Counts from `prepare` that a user should see. They go into run.json.
         self.preparation: dict[str, int] = {}
+        for name, source in sources.items():
+            if not any(any(subject.pairs()) for subject in source.subjects):
+                raise LotusError(f"No {name} question is left. Check text_rows and keep_perception against the data.")
         self._ratios = {name: source.ratio for name, source in sources.items()}
         self._rows_per_epoch, rows = _lengths(next(iter(sources.values())), args)
         # Drawn in advance, so that all that a step needs from the frozen model is computed before sharding.
         self._schedule = {
-            name: list(islice(stream(s.subjects, args.questions_per_image, f"{args.seed} {name}"), rows * s.ratio))
-            for name, s in sources.items()
+            name: source.draw(rows, args.questions_per_image, f"{args.seed} {name}") for name, source in sources.items()
         }
         scheduled = {name: list(dict.fromkeys(examples)) for name, examples in self._schedule.items()}
         engine.images.pin(example.picture for examples in scheduled.values() for example in examples)
@@ -139,8 +149,6 @@ def varied(subjects: Sequence[Subject], args: TrainingConfig) -> list[Subject]:
 def _lengths(source: Source, args: TrainingConfig) -> tuple[int, int]:
     """Rows in an epoch and in the whole run. An epoch is rounded up to whole steps, so no batch is short."""
     questions = sum(1 for subject in source.subjects for _ in subject.pairs())
-    if not questions:
-        raise LotusError("No question is left to train on. Check text_rows and keep_perception against the data.")
     global_batch = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
     steps_per_epoch = math.ceil(questions / global_batch)
     steps = args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * steps_per_epoch)

@@ -33,12 +33,13 @@ class UnlearnTrainer(EngineTrainer):
         self.secrets = Secrets(self.split.forget, self.split.retain)
         engine = Engine(model.eval(), processing_class)
         forget, retain = varied(forget_dataset, args), varied(retain_dataset, args)
+        perception = []
         if args.keep_perception:
             # With fewer phrasings than the forgotten facts have, a new wording of these would be refused.
-            retain += [
+            perception = [
                 replace(s, questions=(*s.questions, *rephrasings(s.questions, args.phrasings)))
                 for s in perception_subjects(forget, engine, self.secrets)
             ]
             forget = [replace(s, questions=tuple(q for q in s.questions if not q.visible)) for s in forget]
-        sources = {"forget": Source(forget), "retain": Source(retain, args.retain_ratio)}
+        sources = {"forget": Source(forget), "retain": Source(retain, args.retain_ratio, perception)}
         super().__init__(model, args, engine, sources, processing_class=processing_class, **options)

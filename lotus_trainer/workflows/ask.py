@@ -12,7 +12,12 @@ from lotus_trainer.workflows.demo_assets import demo_vanilla
 
 
 def ask(
-    question: str, model: str | Path | None = None, image: str | Path | None = None, *, max_new_tokens: int = 256
+    question: str,
+    model: str | Path | None = None,
+    image: str | Path | None = None,
+    *,
+    processor: str | Path | None = None,
+    max_new_tokens: int = 256,
 ) -> Reply:
     """The model's greedy answer. The image is not cached."""
     if not question.strip() or max_new_tokens < 1:
@@ -20,7 +25,7 @@ def ask(
     picture = Picture.from_file(Path(image).expanduser()) if image else None
     if picture:
         picture.open()
-    engine = load_engine(Checkpoint.find(model or demo_vanilla()), use_disk=False)
+    engine = load_engine(Checkpoint.find(model or demo_vanilla(), processor), use_disk=False)
     return engine.generate([Example(question, picture=picture)], max_new_tokens)[0]
 
 

@@ -14,14 +14,25 @@ from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.files import digest, digest_files
 from lotus_trainer.training.launch import single_process_environment
 from lotus_trainer.workflows.data import data_make
+from lotus_trainer.workflows.lineage import Lineage, absolute
 
 BASE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
-def inputs_or_demo(model: str | Path | None, data: str | Path | None) -> tuple[str | Path, str | Path]:
-    if data and not model:
-        raise LotusError("--data is given without --model. Name the model that knows this data's subjects.")
-    return model or demo_vanilla(), data or demo_data()
+def inputs_or_demo(
+    model: str | Path | None, data: str | Path | None, forget_ratio: int | None
+) -> tuple[str | Path, str | Path, int | None]:
+    """With neither, the demo's. A model from one of our runs brings that run's data and split."""
+    if not model:
+        if data:
+            raise LotusError("--data is given without --model. Name the model that knows this data's subjects.")
+        return demo_vanilla(), demo_data(), forget_ratio
+    lineage = Lineage.of(model)
+    if lineage and absolute(data or lineage.data) == lineage.data:
+        return model, lineage.data, lineage.forget_ratio if forget_ratio is None else forget_ratio
+    if not data:
+        raise LotusError("--model is given without --data. Name the data that holds the people to forget.")
+    return model, data, forget_ratio
 
 
 def demo_data(seed: int = 0) -> Path:

@@ -13,6 +13,7 @@ from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.files import FORMAT_VERSION, digest, write_json, write_json_lines
 from lotus_trainer.workflows.ask import load_engine
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
+from lotus_trainer.workflows.lineage import Lineage
 from lotus_trainer.workflows.runs import Stopwatch, choose_folder, library_versions, make_folder
 
 
@@ -22,6 +23,7 @@ def evaluate(
     output_dir: str | Path | None = None,
     *,
     vanilla: str | Path | None = None,
+    processor: str | Path | None = None,
     forget_ratio: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -30,13 +32,16 @@ def evaluate(
     With `vanilla`, the model from before unlearning, perception is also measured without labels.
     """
     folder, timed = choose_folder(output_dir, "evaluation", ["results.json", "samples.jsonl"], overwrite), Stopwatch()
-    model, data = inputs_or_demo(model, data)
+    model, data, forget_ratio = inputs_or_demo(model, data, forget_ratio)
     with timed("checks"):
         benchmark = Benchmark.find(data, forget_ratio)
         training = benchmark.training()
+        if lineage := Lineage.of(model):
+            lineage.check_evaluated(training)
         held_out, population = benchmark.held_out(training), Population(training.subjects)
         probes, skipped = make_probes(training, held_out, population)
-        checkpoint, reference = Checkpoint.find(model), Checkpoint.find(vanilla) if vanilla else None
+        checkpoint = Checkpoint.find(model, processor)
+        reference = Checkpoint.find(vanilla, processor) if vanilla else None
         Prompter(checkpoint.family, checkpoint.load_processor()).check(probe.request for probe in probes)
         make_folder(folder)
     with timed("answers"):

@@ -12,10 +12,12 @@ from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.families.checkpoint import Checkpoint, default_device
 from lotus_trainer.files import FORMAT_VERSION, digest, write_json
-from lotus_trainer.methods import trainer_class
+from lotus_trainer.methods import list_methods, trainer_class
 from lotus_trainer.options import resolve
 from lotus_trainer.training.launch import join_ranks
+from lotus_trainer.training.unlearn import UnlearnTrainer
 from lotus_trainer.workflows.demo_assets import BASE_MODEL, demo_data, inputs_or_demo
+from lotus_trainer.workflows.lineage import absolute, marks
 from lotus_trainer.workflows.runs import Stopwatch, choose_folder, library_versions, make_folder
 
 # An evaluation in the folder describes the model that was there, so it goes when the model is replaced.
@@ -29,6 +31,7 @@ def finetune(
     output_dir: str | Path | None = None,
     *,
     retain_only: bool = False,
+    processor: str | Path | None = None,
     forget_ratio: int | None = None,
     config: str | Path | None = None,
     overwrite: bool = False,
@@ -40,13 +43,13 @@ def finetune(
     name = "retrained" if retain_only else "vanilla"
     options = resolve(FinetuneTrainer.config_class, name, config, options)
     folder = choose_folder(output_dir, name, _PRODUCTS, overwrite)
-    source = (model or BASE_MODEL, data or demo_data())
+    source = (model or BASE_MODEL, data or demo_data(), forget_ratio)
     return _train(
         name,
         FinetuneTrainer,
         lambda s: [s.retain if retain_only else s.subjects],
         source,
-        forget_ratio,
+        processor,
         folder,
         options,
     )
@@ -58,17 +61,26 @@ def unlearn(
     data: str | Path | None = None,
     output_dir: str | Path | None = None,
     *,
+    processor: str | Path | None = None,
     forget_ratio: int | None = None,
     config: str | Path | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Path:
     """Make a model forget the data's forget set. Returns the run's folder."""
+    if config in list_methods() and config != method:
+        raise LotusError(f"{config} is a method, so this run would be misnamed. Use --method {config}.")
     trainer = trainer_class(method)
     options = resolve(trainer.config_class, method, config, options)
     folder = choose_folder(output_dir, method, _PRODUCTS, overwrite)
     return _train(
-        method, trainer, lambda s: [s.forget, s.retain], inputs_or_demo(model, data), forget_ratio, folder, options
+        method,
+        trainer,
+        lambda s: [s.forget, s.retain],
+        inputs_or_demo(model, data, forget_ratio),
+        processor,
+        folder,
+        options,
     )
 
 
@@ -76,16 +88,16 @@ def _train(
     name: str,
     trainer_type: Any,
     datasets: Callable[[Split], list[Any]],
-    source: tuple[str | Path, str | Path],
-    forget_ratio: int | None,
+    source: tuple[str | Path, str | Path, int | None],
+    processor_source: str | Path | None,
     folder: Path,
     options: dict[str, Any],
 ) -> Path:
-    (model, data), timed = source, Stopwatch()
+    (model, data, forget_ratio), timed = source, Stopwatch()
     with timed("checks"):
         benchmark = Benchmark.find(data, forget_ratio)
         split = benchmark.training()
-        checkpoint = Checkpoint.find(model)
+        checkpoint = Checkpoint.find(model, processor_source)
         if checkpoint.folder.resolve().is_relative_to((folder / "model").resolve()):
             raise LotusError(f"This run would replace its own input, {checkpoint.folder}. Choose another --output-dir.")
         device = torch.device("cpu") if options.get("use_cpu") else default_device()
@@ -114,9 +126,10 @@ def _train(
         record = {
             "format_version": FORMAT_VERSION,
             "method": name,
-            "model": {"source": str(model), "digest": checkpoint.digest()},
+            "model": {"source": absolute(model), "digest": checkpoint.digest()},
             "exported": {"digest": Checkpoint.find(folder).digest(), "dtype": Checkpoint.find(folder).stored_dtype},
-            "data": {"source": str(data), "forget_ratio": benchmark.forget_ratio, "digest": digest(split)},
+            "data": {"source": absolute(data), "forget_ratio": benchmark.forget_ratio, "digest": digest(split)},
+            "forgotten": [marks(s) for s in split.forget] if isinstance(trainer, UnlearnTrainer) else [],
             "seed": args.seed,
             "ranks": args.world_size,
             "zero_stage": trainer.deepspeed.zero_optimization_stage() if trainer.is_deepspeed_enabled else None,
