@@ -5,18 +5,26 @@ from typing import Any
 
 # Imported on first use, so that `lotus --help` and the plain-torch modules never pay for TRL.
 _PUBLIC = {
+    "Batch": "training.schedule",
     "LotusConfig": "lotus.config",
     "LotusError": "errors",
     "LotusTrainer": "lotus.trainer",
+    "ReferenceDistributions": "training.reference",
+    "UnlearnConfig": "training.config",
+    "UnlearnTrainer": "training.unlearn",
     "ask": "workflows.ask",
     "cache_clear": "cache",
     "cache_show": "cache",
+    "cross_entropy": "engine.scorer",
     "data_check": "workflows.data",
     "data_make": "workflows.data",
     "demo": "workflows.demo",
+    "dry_run": "workflows.dry_run",
     "evaluate": "workflows.evaluate",
     "finetune": "workflows.train",
     "list_methods": "methods",
+    "option": "settings",
+    "reference_scores": "training.reference",
     "unlearn": "workflows.train",
 }
 __all__ = list(_PUBLIC)

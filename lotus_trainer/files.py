@@ -2,28 +2,81 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 import xxhash
+from safetensors import SafetensorError
+
+from lotus_trainer.errors import LotusError, first_line
 
 FORMAT_VERSION = 1
+PARTIAL = ".partial-"
+# Inside a run's folder: its checkpoints, until it is done.
+UNFINISHED = "unfinished"
+# torch.save reports a full disk as a RuntimeError.
+_WRITE_ERRORS = (OSError, RuntimeError, SafetensorError)
 
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder at. It replaces `target` only if the block succeeds."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
-        draft = Path(scratch) / "new"
-        yield draft
-        if target.is_dir():
-            shutil.move(target, Path(scratch) / "old")
-        draft.replace(target)
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=target.parent, prefix=PARTIAL) as scratch:
+            draft = Path(scratch) / "new"
+            try:
+                yield draft
+            except _WRITE_ERRORS as error:
+                # Said here, while the draft still takes up its space.
+                raise _write_failure(target, error) from None
+            if target.is_dir():
+                shutil.move(target, Path(scratch) / "old")
+            draft.replace(target)
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """Name the file and the disk when a library fails to write."""
+    try:
+        yield
+    except _WRITE_ERRORS as error:
+        raise _write_failure(target, error) from None
+
+
+def _write_failure(target: Path, error: Exception) -> LotusError:
+    free = shutil.disk_usage(next(folder for folder in target.resolve().parents if folder.exists())).free
+    return LotusError(
+        f"Cannot write {target} ({first_line(error)[:120]}); its disk has {free / 1e6:,.0f} MB free. "
+        "What was saved before is whole: make room, and run the same command again."
+    )
+
+
+def flush(folder: Path) -> None:
+    """Get a folder's files onto the disk, before the copy that they replace is deleted."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder so that no part of it is ever left under its name."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path.rename(path.with_name(f"{PARTIAL}{uuid4().hex}")))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def sweep(folder: Path) -> None:
+    """Delete the drafts that a killed process left. Only the holder of the folder's lock may."""
+    for draft in folder.glob(f"{PARTIAL}*"):
+        shutil.rmtree(draft)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -3,25 +3,48 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from lotus_trainer.errors import LotusError, did_you_mean, first_line
-from lotus_trainer.methods import preset
+from lotus_trainer.methods import list_methods, preset
 
 # The command itself sets these.
 _RESERVED = {"output_dir", "bf16", "fp16", "dataset_kwargs", "remove_unused_columns"}
+# What a run works on. A file may name these too.
+INPUTS: dict[str, Any] = {"model": str | Path, "processor": str | Path, "data": str | Path, "forget_ratio": int}
+FINETUNE = "finetune"
 
 
 def resolve(config_class: Any, method: str, config: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The method's preset, then `config` (a preset's name or a file), then `overrides`; later ones win."""
-    paths = [preset(method), preset(str(config)) or Path(config) if config else None]
+    paths = [preset(method), preset(str(config)) or Path(config).expanduser() if config else None]
     options: dict[str, Any] = {}
     for path in filter(None, paths):
-        options |= _checked(config_class, _read_yaml(path), f"{path}: ")
+        options |= _from_file(config_class, method, path)
     return options | _checked(config_class, overrides, "")
+
+
+def _from_file(config_class: Any, method: str, path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """What the file `extends`, then its own options, then those for this method under `methods`."""
+    if path.resolve() in children:
+        raise LotusError(f"{path} extends itself. Break the circle.")
+    content, options = _read_yaml(path), dict[str, Any]()
+    special = {_spelled(key): content.pop(key) for key in list(content) if _spelled(key) in ("extends", "methods")}
+    parents = special.get("extends") or []
+    for parent in map(str, parents if isinstance(parents, list) else [parents]):
+        options |= _from_file(config_class, method, preset(parent) or path.parent / parent, (*children, path.resolve()))
+    sections, known = special.get("methods") or {}, [*list_methods(), FINETUNE]
+    if not isinstance(sections, dict) or not all(isinstance(section or {}, dict) for section in sections.values()):
+        raise LotusError(f"{path}: under `methods`, write each method's name, with its options indented below it.")
+    sections = {_spelled(name): section for name, section in sections.items()}
+    for name in sections.keys() - map(_spelled, known):
+        raise LotusError(f"{path}: there is no method {name!r}.{did_you_mean(name, known)}")
+    for given in (content, sections.get(_spelled(method)) or {}):
+        options |= _checked(config_class, given, f"{path}: ")
+    return options
 
 
 class _UniqueKeys(yaml.SafeLoader):
@@ -34,7 +57,7 @@ class _UniqueKeys(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read_yaml(path: Path) -> Mapping[str, Any]:
+def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         content = yaml.load(path.read_bytes(), _UniqueKeys) or {}
     except OSError as error:
@@ -54,7 +77,9 @@ def _spelled(key: object) -> str:
 
 
 def _checked(config_class: Any, given: Mapping[str, Any], where: str) -> dict[str, Any]:
-    types: dict[str, Any] = {f.name: f.type for f in fields(config_class) if f.init and f.name not in _RESERVED}
+    hints = get_type_hints(config_class)
+    types: dict[str, Any] = {f.name: hints[f.name] for f in fields(config_class) if f.init and f.name not in _RESERVED}
+    types |= INPUTS
     checked = {}
     for key, value in given.items():
         if (name := _spelled(key)) in ("bf16", "fp16"):

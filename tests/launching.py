@@ -1,4 +1,4 @@
-"""run_unlearn.py under the real deepspeed launcher."""
+"""run_unlearn.py under the real launchers."""
 
 import os
 import signal
@@ -10,10 +10,23 @@ from pathlib import Path
 SCRIPT = Path(__file__).parents[1] / "run_unlearn.py"
 
 
-def deepspeed(launcher_flags, flags, cwd, timeout=300):
+def deepspeed(launcher_flags, flags, cwd, timeout=300, script=SCRIPT):
+    _run("deepspeed", ["--master_port", _free_port(), *launcher_flags, script, *flags], cwd, timeout)
+
+
+def accelerate(flags, cwd):
+    """--multi_gpu is how accelerate starts several processes without MPI, on CPUs too."""
+    launch = ["launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", _free_port()]
+    _run("accelerate", [*launch, SCRIPT, *flags], cwd, 300)
+
+
+def _free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [Path(sys.executable).with_name("deepspeed"), "--master_port", port, *launcher_flags, SCRIPT, *flags]
+        return probe.getsockname()[1]
+
+
+def _run(program, arguments, cwd, timeout):
+    command = [Path(sys.executable).with_name(program), *arguments]
     with subprocess.Popen(
         [str(part) for part in command],
         cwd=cwd,
@@ -28,5 +41,5 @@ def deepspeed(launcher_flags, flags, cwd, timeout=300):
         except subprocess.TimeoutExpired:
             # Hung ranks would outlive the launcher.
             os.killpg(launcher.pid, signal.SIGKILL)
-            raise
+            output, _ = launcher.communicate()
     assert launcher.returncode == 0, output[-6000:]

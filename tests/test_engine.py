@@ -43,7 +43,7 @@ def test_scores_and_gradients_equal_the_plain_path(pair, examples, row_tokens, a
     model, processor = pair
     model.set_attn_implementation(attention)
     engine = Engine(model, processor, row_tokens)
-    for name in engine.family.vision_modules:
+    for name in (engine.family.tower, engine.family.projector):
         model.get_submodule(name).requires_grad_(False)
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
     ours, plain = engine.score(examples), PlainScorer(model, processor).score(examples)
@@ -61,6 +61,25 @@ def test_scores_and_gradients_equal_the_plain_path(pair, examples, row_tokens, a
         return torch.autograd.grad(cross_entropy(scored) + pooled + scored[0].states[:, 1].sum(), trainable)
 
     assert_close(gradients(ours), gradients(plain), atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("trained", ["projector", "tower"])
+def test_a_trained_vision_part_gets_the_plain_paths_gradients(pair, examples, trained):
+    model, processor = pair
+    engine = Engine(model, processor, keep_tower_output=trained == "projector")
+    engine.images.pin(example.picture for example in examples)
+    engine.run_vision_live(examples[0].picture)
+    weights = [weight for name, weight in model.named_parameters() if engine.family.part_of(name) == trained]
+    for weight in weights:
+        weight.data += 0.05 * torch.randn_like(weight)
+    tower_calls = []
+    with model.get_submodule(engine.family.tower).register_forward_hook(lambda *_: tower_calls.append(1)):
+        ours = cross_entropy(engine.score(examples))
+    plain = cross_entropy(PlainScorer(model, processor).score(examples))
+    assert len(tower_calls) == (trained == "tower")
+    assert_close(ours, plain)
+    gradients = (torch.autograd.grad(loss, weights, materialize_grads=True) for loss in (ours, plain))
+    assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
 def test_the_picture_changes_the_scores(pair, examples):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lotus_trainer.lotus.geometry import distance, exp_map, hinge, inner, log_map
+from lotus_trainer.lotus.geometry import distance, exp_map, exterior_angle, half_aperture, hinge, inner, log_map
 
 CURVATURES = [0.1, 0.5, 1.0, 2.0, 5.0]
 
@@ -73,3 +73,22 @@ def test_hinge_is_equation_5_and_does_not_push_on_noise():
     values = hinge(apart, 0.5)
     assert values.tolist() == pytest.approx([0.49, 0.2, 0], abs=1e-3)
     assert torch.autograd.grad(values.sum(), apart)[0].tolist() == pytest.approx([0, -1, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize("kappa", CURVATURES)
+def test_the_cone_agrees_with_geoopts_tangent_vectors(kappa):
+    manifold = geoopt.Lorentz(k=torch.tensor(1 / kappa, dtype=torch.float64))
+    apex, y = vectors(2), vectors(3)
+    u, v = (manifold.expmap0(torch.nn.functional.pad(tangent, (1, 0))) for tangent in (apex, y))
+    outwards, towards = -manifold.logmap(u, manifold.origin(u.shape, dtype=u.dtype)), manifold.logmap(u, v)
+    cosine = inner(outwards, towards) / (inner(outwards, outwards) * inner(towards, towards)).sqrt()
+    assert_close(exterior_angle(apex, y, kappa), cosine.acos())
+    assert_close(half_aperture(apex, kappa), (0.2 / (math.sqrt(kappa) * u[:, 1:].norm(dim=1))).clamp(max=1).asin())
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e3])
+def test_the_cone_has_finite_gradients_on_its_axis_and_at_any_radius(scale):
+    apex, kappa = vectors(4, scale).requires_grad_(), torch.tensor(1.0, requires_grad=True)
+    loss = hinge(exterior_angle(apex, 2 * apex.detach(), kappa), half_aperture(apex, kappa) + 1).sum()
+    assert loss > 0
+    assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(loss, (apex, kappa)))

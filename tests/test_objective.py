@@ -13,6 +13,7 @@ from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.engine.scorer import Scored
 from lotus_trainer.lotus.anchors import find_identities, rename
+from lotus_trainer.lotus.geometry import exterior_angle, half_aperture
 from lotus_trainer.lotus.objective import Objective
 from lotus_trainer.lotus.settings import LotusSettings
 from lotus_trainer.lotus.teacher import Targets
@@ -88,6 +89,7 @@ def test_the_default_terms(scene, family):
             for now, before in zip(plain.score(retain), frozen.score(retain), strict=True)
         ),
         "active_hinges": (torch.cat(hinges) > 0).double().mean(),
+        "curvature": torch.tensor(0.7),
     }
     assert all(value > 0 for value in expected.values())
     assert_close(terms._asdict(), expected, atol=2e-4, rtol=0, check_dtype=False)
@@ -109,7 +111,9 @@ def test_the_papers_terms(scene, family):
             [s.states.mean(0) for s in anchored],
         )
     )
-    assert_close(terms.pruning, (3 - lorentz(images, texts, 0.7)).mean(), atol=2e-4, rtol=0, check_dtype=False)
+    assert_close(
+        terms.pruning, (3 - lorentz(images, texts, 0.7)).sum() / len(forget), atol=2e-4, rtol=0, check_dtype=False
+    )
     assert_close(
         terms.transport,
         sinkhorn(images, anchors, torch.ones(6).double() / 6, 0.1),
@@ -129,6 +133,26 @@ def test_the_loss_is_the_same_however_a_batch_is_split_and_on_either_scorer(scen
         assert_close(
             mean(getattr(part, name) for part in parts), getattr(whole, name), atol=1e-4, rtol=0, check_dtype=False
         )
+
+
+@pytest.mark.parametrize("variant", [{"geometry": "euclidean"}, {"pruning_loss": "cone"}])
+@torch.no_grad()
+def test_the_other_pruning_terms(scene, variant):
+    objective, frozen, model, processor, forget, retain = scene("llava", margin=1.5, **variant)
+    terms, plain = objective(Engine(model, processor), forget, retain), PlainScorer(model, processor)
+    hinges = []
+    for example, *pair in zip(forget, plain.score(forget), frozen.score(forget), strict=True):
+        if at := objective.identities[example].positions:
+            now, before = (one.states[at].double() / objective.scale for one in pair)
+            gap, margin = (now - before).norm(dim=1), 1.5
+            if "pruning_loss" in variant:
+                gap, margin = exterior_angle(0.9 * before, now, 0.7), 1.5 + half_aperture(0.9 * before, 0.7)
+            hinges.append((margin - (gap**2 + 1e-4).sqrt()).clamp(min=0).mean())
+    assert terms.pruning > 0
+    assert_close(terms.pruning, sum(hinges) / len(forget), atol=2e-4, rtol=0)
+    if "geometry" in variant:
+        moves = (a.states - b.states for a, b in zip(plain.score(retain), frozen.score(retain), strict=True))
+        assert_close(terms.drift, mean(m.square().sum(1).mean() for m in moves) / objective.scale**2, atol=2e-4, rtol=0)
 
 
 def test_rows_with_no_identity_token_are_only_refused(scene):

@@ -1,13 +1,11 @@
 """Whole runs on tiny models."""
 
-import json
 from dataclasses import replace
 
 import pytest
 import torch
-from launching import deepspeed
+from cases import quick, record, weights
 from peft import LoraConfig, get_peft_model
-from safetensors.torch import load_file
 from torch.testing import assert_close
 from transformers import AutoModelForImageTextToText, AutoProcessor
 from trl import SFTTrainer
@@ -21,21 +19,11 @@ from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.engine.scorer import Reply, cross_entropy
 from lotus_trainer.lotus.templates import REFUSAL
 from lotus_trainer.options import resolve
-from lotus_trainer.training.export import export_merged
 from lotus_trainer.training.finetune import FinetuneTrainer
 from lotus_trainer.training.perception import perception_subjects
-from lotus_trainer.training.trainer import Source
+from lotus_trainer.training.schedule import Source
 
-QUICK = {"max_steps": 3, "logging_steps": 1, "warmup_steps": 0, "strangers": 2, "identity_threshold": 0.1}
-SGD = QUICK | {"optim": "sgd", "learning_rate": 0.3, "max_grad_norm": 0}
-
-
-def record(folder):
-    return json.loads((folder / "run.json").read_text())
-
-
-def weights(folder):
-    return load_file(folder / "model.safetensors")
+QUICK = quick("lotus", None)
 
 
 @pytest.fixture
@@ -59,7 +47,7 @@ def test_a_run_logs_each_term_and_leaves_a_plain_model(method, family, tiny_fold
         assert step["loss"] == pytest.approx(step["retain"] + weighted, rel=1e-4)
         assert 0 <= step["active_hinges"] <= 1
 
-    assert {path.name for path in folder.iterdir()} == {"model", "run.json"}
+    assert {path.name for path in folder.iterdir()} == {"model", "run.json", ".lock"}
     before, after = weights(tiny_folders[family]), weights(folder / "model")
     assert before.keys() == after.keys()
     changed = [name for name in before if not torch.equal(before[name], after[name])]
@@ -99,18 +87,6 @@ def test_the_export_has_the_trained_models_scores(make_trainer, family, split, l
     assert_close([one.logprobs for one in exported], [one.logprobs for one in trained], atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(1e-5, torch.float32), (1e-1, torch.bfloat16)])
-def test_an_update_that_16_bits_would_lose_is_exported_in_fp32(tiny_folders, load, tmp_path, size, dtype):
-    model, processor = load(tiny_folders["llava"], torch.bfloat16)
-    adapted = get_peft_model(model, LoraConfig(target_modules=["down_proj"]))
-    for name, parameter in adapted.named_parameters():
-        if "lora_B" in name:
-            parameter.data.normal_(std=size)
-    export_merged(adapted, processor, tmp_path / "model", write=True)
-    assert AutoModelForImageTextToText.from_pretrained(tmp_path / "model").dtype == dtype
-    assert {weight.dtype for weight in weights(tmp_path / "model").values()} == {dtype}
-
-
 def test_an_adapter_is_merged_when_it_is_the_model(tiny_folders, load, tmp_path):
     model, processor = load(tiny_folders["llava"])
     adapted = get_peft_model(model, LoraConfig(target_modules=["down_proj"], init_lora_weights=False))
@@ -130,8 +106,10 @@ def test_a_run_that_is_not_finite_stops_and_exports_nothing(tiny_folders, data, 
 
     monkeypatch.setattr(LotusTrainer, "compute_loss", with_broken_gradient)
     with pytest.raises(LotusError, match=r"Step 2: loss.* not finite" if steps > 1 else "weights are not finite"):
-        unlearn("lotus", tiny_folders["llava"], data, tmp_path, **QUICK | {"max_steps": steps})
-    assert not list(tmp_path.iterdir())
+        unlearn(
+            "lotus", tiny_folders["llava"], data, tmp_path, **QUICK | {"max_steps": steps, "save_strategy": "steps"}
+        )
+    assert [path.name for path in tmp_path.iterdir()] == [".lock"]
 
 
 def test_epochs_cover_the_forget_questions_and_spare_the_visible_ones(make_trainer, split):
@@ -167,7 +145,7 @@ def test_the_frozen_model_labels_perception_where_the_data_does_not(split):
 
 
 def test_an_adapter_on_the_cached_tower_is_refused(make_trainer):
-    with pytest.raises(LotusError, match="vision_tower, which is frozen"):
+    with pytest.raises(LotusError, match="the tower, which is frozen"):
         make_trainer(trainer_options={"peft_config": LoraConfig(target_modules=["q_proj"])})
 
 
@@ -197,32 +175,6 @@ def test_finetune_learns_its_subjects(tiny_folders, data, split, load, tmp_path,
     examples = examples_of(split.retain)[::9]
     before, after = (cross_entropy(Engine(*load(f)).score(examples)) for f in (tiny_folders["idefics3"], folder))
     assert after < before / 2
-
-
-@pytest.fixture(scope="module")
-def one_process(tiny_folders, data, tmp_path_factory):
-    folder = unlearn(
-        "lotus", tiny_folders["qwen2_vl"], data, tmp_path_factory.mktemp("one"), **SGD, per_device_train_batch_size=6
-    )
-    before, after = weights(tiny_folders["qwen2_vl"]), weights(folder / "model")
-    assert max((before[name] - after[name]).abs().max() for name in before) > 1e-2
-    return after
-
-
-def test_accumulation_gives_one_batchs_weights(one_process, tiny_folders, data, tmp_path):
-    split_batch = {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 3, "activation_checkpointing": True}
-    unlearn("lotus", tiny_folders["qwen2_vl"], data, tmp_path, **SGD, **split_batch)
-    assert_close(weights(tmp_path / "model"), one_process, atol=1e-4, rtol=0)
-
-
-def test_two_zero3_ranks_give_one_processs_weights(one_process, tiny_folders, data, tmp_path):
-    pytest.importorskip("deepspeed")
-    options = SGD | {"model": tiny_folders["qwen2_vl"], "data": data, "per_device_train_batch_size": 3, "use_cpu": True}
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    deepspeed(["--num_gpus", 2, "--master_addr", "127.0.0.1"], flags, cwd=tmp_path)
-    run = record(tmp_path / "runs/lotus")
-    assert (run["zero_stage"], run["ranks"]) == (3, 2)
-    assert_close(weights(tmp_path / "runs/lotus/model"), one_process, atol=1e-4, rtol=0)
 
 
 def test_the_commands_in_a_users_order(tiny_folders, split, tmp_path, monkeypatch, capsys):

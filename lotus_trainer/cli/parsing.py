@@ -12,8 +12,8 @@ from lotus_trainer.errors import LotusError
 class Parser(argparse.ArgumentParser):
     """Takes `--two-words` and `--two_words` alike, and reports a mistake in one line."""
 
-    # Imports the trainer's config class, so it is called for this command's --help alone.
-    config_class: Callable[[], Any] | None = None
+    # Gives the config class and its preset. It imports TRL, so it is called for this command's --help alone.
+    training_options: Callable[[], tuple[Any, dict[str, Any]]] | None = None
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
@@ -38,26 +38,28 @@ class Parser(argparse.ArgumentParser):
         self.flag("output-dir", f"where to write (default: runs/{name}, then runs/{name}-2, ...)", metavar="D")
         self.flag("overwrite", "replace a finished run in that folder", action="store_true")
 
-    def training(self, config_class: Callable[[], Any]) -> None:
+    def training(self, options: Callable[[], tuple[Any, dict[str, Any]]]) -> None:
         self.flag("config", "a preset's name or a YAML file of options; flags override it", metavar="NAME|FILE")
-        self.config_class = config_class
+        self.flag("dry-run", "check everything, and estimate steps and memory, with no weights", action="store_true")
+        self.training_options = options
         self.set_defaults(takes_options=True)
 
     def error(self, message: str) -> NoReturn:
         raise LotusError(f"{message}. See `{self.prog} --help`.")
 
     def format_help(self) -> str:
-        if self.config_class is None:
+        if self.training_options is None:
             return super().format_help()
         lines = [super().format_help(), "training options, with their defaults:"]
-        for field in fields(self.config_class()):
+        config_class, preset = self.training_options()
+        for field in fields(config_class):
             if field.metadata.get("ours") or field.name in (
                 "learning_rate",
                 "num_train_epochs",
                 "per_device_train_batch_size",
                 "seed",
             ):
-                lines.append(f"  --{field.name.replace('_', '-')} {field.default}")
+                lines.append(f"  --{field.name.replace('_', '-')} {preset.get(field.name, field.default)}")
                 lines += textwrap.wrap(
                     field.metadata.get("help", ""), 100, initial_indent=" " * 6, subsequent_indent=" " * 6
                 )

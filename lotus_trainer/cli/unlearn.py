@@ -5,18 +5,38 @@ from lotus_trainer.methods import check_method, trainer_class
 
 def register(commands: Any) -> None:
     parser = commands.add_parser("unlearn", help="make a model forget the data's forget set")
-    parser.flag("method", "one of `lotus list` (default: lotus)", default="lotus", metavar="NAME")
+    named = ["lotus"]
+
+    def remembered(name: str) -> str:
+        """So that a --help after it lists this method's options."""
+        named.append(name)
+        return name
+
+    parser.flag("method", "one of `lotus list` (default: lotus)", type=remembered, default="lotus", metavar="NAME")
     parser.model_and_data("the demo's vanilla model")
+    parser.flag("earlier-run", "the run.json of M's last deletion request, if it is not beside M", metavar="F|none")
     parser.output("METHOD")
-    parser.training(lambda: trainer_class("lotus").config_class)
+    parser.training(lambda: _options(named[-1]))
     parser.set_defaults(run=run)
 
 
-def run(method: str, options: dict[str, Any], **arguments: Any) -> None:
+def _options(method: str) -> tuple[Any, dict[str, Any]]:
+    from lotus_trainer.options import resolve
+
+    config_class = trainer_class(method).config_class
+    return config_class, resolve(config_class, method, None, {})
+
+
+def run(method: str, options: dict[str, Any], dry_run: bool, **arguments: Any) -> None:
     check_method(method)
     from lotus_trainer.training.launch import is_first_rank
     from lotus_trainer.workflows.train import unlearn
 
+    if dry_run:
+        from lotus_trainer.cli.estimate import print_estimate
+
+        print_estimate(method, **arguments, **options)
+        return
     folder = unlearn(method, **arguments, **options)
     if is_first_rank():
         print(f"Wrote {folder / 'model'}. Check it with `lotus evaluate` before you rely on it.")

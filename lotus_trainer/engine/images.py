@@ -1,7 +1,7 @@
 """Each picture through the frozen tower and projector once, remembered on disk by content."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -32,11 +32,26 @@ class EncodedImage:
     ids: Tensor  # (tokens,)
     positions: Tensor  # (3, tokens), counted from the first
     features: Tensor  # (image tokens, hidden)
+    tower_output: Tensor | None = None
+
+
+def processed(processor: Any, picture: Picture) -> Any:
+    """The processor's tokens and pixels for one picture alone."""
+    image = picture.open()
+    try:
+        return processor(text=[processor.image_token], images=[image], add_special_tokens=False, return_tensors="pt")
+    except ValueError as error:
+        raise LotusError(f"{picture.origin}: the model's processor rejects this image: {error}") from None
 
 
 class ImageEncoder:
-    def __init__(self, family: Family, model: Any, processor: Any, use_disk: bool = True) -> None:
+    """With `keep_tower_output`, it also holds what a projector that is being trained takes in."""
+
+    def __init__(
+        self, family: Family, model: Any, processor: Any, use_disk: bool = True, keep_tower_output: bool = False
+    ) -> None:
         self._family, self._model, self._processor = family, model, processor
+        self._keep_tower_output = keep_tower_output
         self._key = self._encoder_digest() if use_disk else None
         self._pinned: dict[Picture, EncodedImage] = {}
         self._recent: OrderedDict[Picture, EncodedImage] = OrderedDict()
@@ -46,6 +61,9 @@ class ImageEncoder:
         wanted = [picture for picture in dict.fromkeys(pictures) if picture and picture not in self._pinned]
         if wanted:
             self._pinned |= {picture: self[picture] for picture in progress("Encoding images", wanted)}
+
+    def features(self, pictures: Sequence[Picture]) -> list[Tensor]:
+        return [self[picture].features for picture in pictures]
 
     def __getitem__(self, picture: Picture) -> EncodedImage:
         if picture in self._pinned:
@@ -65,28 +83,26 @@ class ImageEncoder:
             return EncodedImage(**load(path.read_bytes()))
         encoded = self._encode(picture)
         with staged(path) as draft:
-            draft.write_bytes(save(vars(encoded)))
+            draft.write_bytes(save({name: part for name, part in vars(encoded).items() if part is not None}))
         return encoded
 
     @torch.no_grad()
     def _encode(self, picture: Picture) -> EncodedImage:
-        image, device = picture.open(), self._model.device
-        try:
-            inputs = self._processor(
-                text=[self._processor.image_token], images=[image], add_special_tokens=False, return_tensors="pt"
-            ).to(device)
-        except ValueError as error:
-            raise LotusError(f"{picture.origin}: the model's processor rejects this image: {error}") from None
-        with torch.autocast(device.type, enabled=False):
-            features = self._family.image_features(self._model, inputs)
-        positions = self._family.image_positions(self._model, inputs)
-        return EncodedImage(*(part.cpu().contiguous() for part in (inputs["input_ids"][0], positions, features)))
+        model, family, seen = self._model, self._family, list[Tensor]()
+        inputs = processed(self._processor, picture).to(model.device)
+        with (
+            torch.autocast(model.device.type, enabled=False),
+            model.get_submodule(family.projector).register_forward_pre_hook(lambda _, given: seen.append(given[0])),
+        ):
+            features = family.image_features(model, [inputs])
+        parts = [inputs["input_ids"][0], family.image_positions(model, inputs), features]
+        return EncodedImage(*(part.cpu().contiguous() for part in parts + seen[: self._keep_tower_output]))
 
     def _encoder_digest(self) -> str:
         """Of the vision weights alone, so that a model and its unlearned copies share features."""
         weights = xxhash.xxh3_128()
-        for module in self._family.vision_modules:
-            for parameter in self._model.get_submodule(module).parameters():
+        for name, parameter in self._model.named_parameters():
+            if self._family.part_of(name) != "language":
                 if not parameter.numel():
                     raise LotusError("The model is already sharded. Load it before the ZeRO-3 config is made.")
                 weights.update(parameter.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
@@ -95,6 +111,7 @@ class ImageEncoder:
         settings = {key: value for key, value in vars(config).items() if key.startswith(("vision_f", "projector"))}
         return digest(
             _CACHE_VERSION,
+            self._keep_tower_output,
             weights.hexdigest(),
             self._model.dtype,
             self._model.device.type,

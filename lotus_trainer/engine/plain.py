@@ -15,8 +15,8 @@ class PlainScorer:
         self._model, self._processor = model, processor
         self._prompter = Prompter(family_of(model.config.model_type), processor)
 
-    def score(self, examples: Sequence[Example]) -> list[Scored]:
-        return [self._score(example) for example in examples]
+    def score(self, examples: Sequence[Example], layer: int | None = None, distributions: bool = False) -> list[Scored]:
+        return [self._score(example, layer, distributions) for example in examples]
 
     def generate(self, examples: Sequence[Example], max_new_tokens: int) -> list[Reply]:
         return [self._generate(replace(example, finished=False), max_new_tokens) for example in examples]
@@ -27,15 +27,17 @@ class PlainScorer:
         inputs = self._processor(text=[text], images=images, add_special_tokens=adds_start, return_tensors="pt")
         return inputs.to(self._model.device, self._model.dtype)
 
-    def _score(self, example: Example) -> Scored:
+    def _score(self, example: Example, layer: int | None, distributions: bool) -> Scored:
         inputs = self._inputs(example, self._prompter.text(example))
         ids = inputs["input_ids"][0]
         start = self._inputs(example, self._prompter.prompt_text(example))["input_ids"].shape[1]
         output = self._model(**inputs, output_hidden_states=True, use_cache=False)
-        hidden = output.hidden_states[-1][0]
-        logprobs = output.logits[0, start - 1 : -1].float().log_softmax(-1).gather(1, ids[start:, None])[:, 0]
+        hidden = output.hidden_states[-1 if layer is None else layer + 1][0]
+        table = output.logits[0, start - 1 : -1].float().log_softmax(-1)
+        logprobs = table.gather(1, ids[start:, None])[:, 0]
         image_state = hidden[ids == self._model.config.image_token_id].mean(0) if example.picture else None
-        return Scored(tuple(ids[start:].tolist()), logprobs, hidden[start - 1 : -1], image_state)
+        tokens = tuple(ids[start:].tolist())
+        return Scored(tokens, logprobs, hidden[start - 1 : -1], image_state, table if distributions else None)
 
     def _generate(self, example: Example, max_new_tokens: int) -> Reply:
         inputs, end = self._inputs(example, self._prompter.text(example)), self._prompter.end_token

@@ -18,10 +18,12 @@ class Scored:
     logprobs: Tensor  # (T,)
     states: Tensor  # (T, hidden)
     image_state: Tensor | None  # (hidden,): the mean over the image's tokens
+    distributions: Tensor | None = None  # (T, vocabulary) log-probabilities, if asked for
 
 
 class Scorer(Protocol):
-    def score(self, examples: Sequence[Example]) -> list[Scored]: ...
+    def score(self, examples: Sequence[Example], layer: int | None = None, distributions: bool = False) -> list[Scored]:
+        """With `layer`, states are that block's output and not the last."""
 
 
 class Responder(Scorer, Protocol):

@@ -37,7 +37,7 @@ class _Step:
 class Tree:
     ids: list[int] = field(default_factory=list)
     positions: list[Sequence[int]] = field(default_factory=list)
-    features: list[Tensor] = field(default_factory=list)
+    images: list[int] = field(default_factory=list)
     branches: dict[int, Branch] = field(default_factory=dict)
     _subtree_ends: list[int] = field(default_factory=list)
     _open: list[_Step] = field(default_factory=list)
@@ -58,7 +58,7 @@ class Tree:
                 encoded = image(key)
                 self.ids += encoded.ids.tolist()
                 self.positions += (encoded.positions + position).T.tolist()
-                self.features.append(encoded.features)
+                self.images.append(key)
                 position += int(encoded.positions.max()) + 1
             self._open.append(_Step(key, range(start, len(self.ids)), position))
         self._subtree_ends += [0] * (len(self.ids) - len(self._subtree_ends))

@@ -1,12 +1,14 @@
 """What the engine needs to know about a model family."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lotus_trainer.errors import LotusError
+
+Part = Literal["tower", "projector", "language"]
 
 
 class Family:
@@ -15,9 +17,12 @@ class Family:
     name: str
     # Paths inside the `...ForConditionalGeneration` model.
     language_model: str = "model.language_model"
-    vision_modules: tuple[str, ...]
+    tower: str
+    projector: str
     # The processor's outputs that `get_image_features` takes.
     image_inputs: tuple[str, ...] = ("pixel_values",)
+    # The dimension along which several images' inputs join into those of one call.
+    image_dimension: int = 0
     # What stands between the template's prompt and an answer, and what ends the answer.
     answer_prefix: str = " "
     end_of_turn: str
@@ -27,11 +32,24 @@ class Family:
         if split_images:
             raise LotusError(f"{self.name} does not cut images into tiles. Leave split_images out.")
 
-    def image_features(self, model: Any, inputs: Mapping[str, Tensor]) -> Tensor:
-        """(image tokens, hidden) for one image."""
-        wanted = {key: inputs[key] for key in self.image_inputs if key in inputs}
-        wanted["pixel_values"] = wanted["pixel_values"].to(model.dtype)
-        return model.model.get_image_features(**wanted, return_dict=True).pooler_output[0]
+    def image_features(self, model: Any, images: Sequence[Mapping[str, Tensor]]) -> Tensor:
+        """(image tokens, hidden) for the images in turn, from one call of the tower."""
+        keys = [key for key in self.image_inputs if key in images[0]]
+        joined = {key: torch.cat([image[key] for image in images], self.image_dimension) for key in keys}
+        joined["pixel_values"] = joined["pixel_values"].to(model.dtype)
+        return torch.cat(list(model.model.get_image_features(**joined, return_dict=True).pooler_output))
+
+    def part_of(self, path: str) -> Part:
+        """The part that a module or parameter belongs to. Qwen2-VL's projector lies inside its tower."""
+        if f"{path}.".startswith(f"{self.projector}."):
+            return "projector"
+        return "tower" if f"{path}.".startswith(f"{self.tower}.") else "language"
+
+    def mlps(self, model: Any, part: Part) -> list[list[nn.Linear]]:
+        """The linear maps of each block's MLP, first block first. The last map of each reads the hidden neurons."""
+        names = ("fc1", "fc2") if part == "tower" else ("gate_proj", "up_proj", "down_proj")
+        found = (m for path, m in model.named_modules() if path.endswith(".mlp") and self.part_of(path) == part)
+        return [[getattr(mlp, name) for name in names] for mlp in found]
 
     def image_positions(self, model: Any, inputs: Mapping[str, Tensor]) -> Tensor:
         """(3, tokens) positions of one image's tokens, counted from its first."""

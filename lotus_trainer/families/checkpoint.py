@@ -19,6 +19,9 @@ _SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
 
 
 def has_fast_bf16(device: torch.device) -> bool:
+    """The meta device stands for a GPU that is not at hand."""
+    if device.type == "meta":
+        return True
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
@@ -40,24 +43,28 @@ class Checkpoint:
     borrowed_processor: Path | None = None
 
     @classmethod
-    def find(cls, source: str | Path, processor: str | Path | None = None) -> "Checkpoint":
+    def find(cls, source: str | Path, processor: str | Path | None = None, download: bool = True) -> "Checkpoint":
         """`source` is a model, a PEFT adapter or a run's folder. An unsupported one is refused before any download."""
         if processor:
-            return replace(cls.find(source), borrowed_processor=locate(processor, "model", _SMALL_FILES))
+            return replace(
+                cls.find(source, download=download), borrowed_processor=locate(processor, "model", _SMALL_FILES)
+            )
         folder = locate(source, "model", _SMALL_FILES)
         if (folder / "model" / "config.json").is_file():
             return cls.find(folder / "model")
         if (folder / "adapter_config.json").is_file():
+            _require_weights(source, download)
             base_name = _read_json(folder / "adapter_config.json").get("base_model_name_or_path")
             if not base_name or Path(base_name).resolve() == folder.resolve():
                 raise LotusError(f"{folder / 'adapter_config.json'}: set base_model_name_or_path to the base model.")
-            base = cls.find(base_name)
-            return cls(base.folder, base.family, base.stored_dtype, (*base.adapters, _with_weights(source)))
+            base = cls.find(base_name, download=download)
+            return cls(base.folder, base.family, base.stored_dtype, (*base.adapters, folder))
         if not (folder / "config.json").is_file():
             raise LotusError(f"{source} has no config.json. Name a model's folder, a PEFT adapter or a finished run.")
         config = _read_json(folder / "config.json")
         family = family_of(config.get("model_type", ""), source)
-        return cls(_with_weights(source), family, config.get("dtype") or config.get("torch_dtype") or "float32")
+        _require_weights(source, download)
+        return cls(folder, family, config.get("dtype") or config.get("torch_dtype") or "float32")
 
     def digest(self) -> str:
         return digest_files(path for folder in (self.folder, *self.adapters) for path in folder.glob("*.safetensors"))
@@ -69,8 +76,13 @@ class Checkpoint:
         exact = self.stored_dtype == "bfloat16" and not self.adapters
         return torch.bfloat16 if exact and has_fast_bf16(device) else torch.float32
 
+    def config(self) -> Any:
+        from transformers import AutoConfig
+
+        return AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+
     def load_processor(self, split_images: bool | None = None) -> Any:
-        from transformers import AutoConfig, AutoProcessor
+        from transformers import AutoProcessor
 
         folders = [self.borrowed_processor] if self.borrowed_processor else [self.folder, *self.adapters]
         with_processor = [folder for folder in folders if any(folder.glob("*processor_config.json"))]
@@ -83,7 +95,7 @@ class Checkpoint:
             raise LotusError(f"{with_processor[-1]}: no processor loads ({first_line(error)}). {advice}") from None
         if not processor.chat_template:
             raise LotusError(f"{with_processor[-1]} has no chat template. {advice}")
-        self.family.prepare_processor(processor, AutoConfig.from_pretrained(self.folder), split_images)
+        self.family.prepare_processor(processor, self.config(), split_images)
         return processor
 
     def load_model(self, dtype: torch.dtype, device: torch.device) -> Any:
@@ -96,7 +108,7 @@ class Checkpoint:
             with unsharded():
                 model, report = AutoModelForImageTextToText.from_pretrained(
                     self.folder,
-                    dtype=dtype,
+                    dtype=torch.float32 if self.adapters else dtype,
                     attn_implementation={"": "sdpa", "vision_config": "sdpa", "text_config": text_attention},
                     use_safetensors=True,
                     trust_remote_code=False,
@@ -119,6 +131,10 @@ class Checkpoint:
                     f"The adapter in {adapter} does not fit {self.folder} ({first_line(error)[:200]}). "
                     "Check its base_model_name_or_path."
                 ) from None
+        if self.adapters:
+            # Buffers, such as the rotary frequencies, stay in fp32.
+            for parameter in model.parameters():
+                parameter.data = parameter.data.to(dtype)
         return model.to(device).eval()
 
 
@@ -129,8 +145,9 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise LotusError(f"{path} is not a JSON object ({first_line(error)}). Copy the file again.") from None
 
 
-def _with_weights(source: str | Path) -> Path:
+def _require_weights(source: str | Path, download: bool) -> None:
+    if not download and not Path(source).expanduser().is_dir():
+        return
     folder = locate(source, "model", [*_SMALL_FILES, "*.safetensors"])
     if not any(folder.glob("*.safetensors")):
         raise LotusError(f"{source} has no .safetensors weights, and pickles are not loaded. Save it as safetensors.")
-    return folder

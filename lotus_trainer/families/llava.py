@@ -7,7 +7,8 @@ from lotus_trainer.families.base import Family
 
 class Llava(Family):
     name = "LLaVA-1.5"
-    vision_modules = ("model.vision_tower", "model.multi_modal_projector")
+    tower = "model.vision_tower"
+    projector = "model.multi_modal_projector"
     end_of_turn = "</s>"
 
     def prepare_processor(self, processor: Any, config: Any, split_images: bool | None) -> None:

@@ -10,7 +10,8 @@ from lotus_trainer.families.base import Family
 
 class Qwen2VL(Family):
     name = "Qwen2-VL"
-    vision_modules = ("model.visual",)
+    tower = "model.visual"
+    projector = "model.visual.merger"
     image_inputs = ("pixel_values", "image_grid_thw")
     answer_prefix = ""
     end_of_turn = "<|im_end|>"

@@ -1,10 +1,12 @@
 """Whole weights in a process that runs ZeRO-3."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 
 @contextmanager
@@ -20,10 +22,25 @@ def unsharded() -> Iterator[None]:
         deepspeed._hf_deepspeed_config_weak_ref = reference
 
 
-def gathered(parameters: list[nn.Parameter]) -> AbstractContextManager[Any]:
-    """Make sharded parameters whole for reading. Every rank must enter."""
-    if not any(hasattr(parameter, "ds_id") for parameter in parameters):
-        return nullcontext()
+def whole(parameter: nn.Parameter) -> Tensor:
+    """Its value, from the optimiser's fp32 master where DeepSpeed keeps one. Every rank must call this."""
+    if not (hasattr(parameter, "ds_id") or hasattr(parameter, "_hp_mapping")):
+        return parameter.detach()
     from deepspeed.runtime.zero import GatheredParameters
+    from deepspeed.utils import safe_get_full_fp32_param
 
-    return GatheredParameters(parameters)
+    if parameter.requires_grad:
+        return safe_get_full_fp32_param(parameter)
+    with GatheredParameters([parameter]):
+        return parameter.detach().clone()
+
+
+def skeleton(config: Any) -> Any:
+    """A model of this config with no weights."""
+    from accelerate import init_empty_weights
+    from transformers import AutoModelForImageTextToText
+
+    with unsharded(), init_empty_weights(include_buffers=False):
+        model = AutoModelForImageTextToText.from_config(deepcopy(config), dtype=torch.float32)
+    model.tie_weights()
+    return model

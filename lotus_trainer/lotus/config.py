@@ -9,9 +9,6 @@ from lotus_trainer.training.config import UnlearnConfig
 @dataclass
 class LotusConfig(LotusSettings, UnlearnConfig):
     learning_rate: float = 1e-3
-    num_train_epochs: float = 2.5
-    per_device_train_batch_size: int = 6
-    warmup_steps: float = 0.05
 
     def __post_init__(self) -> None:
         self.check()

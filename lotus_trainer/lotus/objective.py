@@ -1,7 +1,7 @@
 """The terms of Eq. 8, for any `Scorer`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,12 +11,16 @@ from torch import Tensor
 from lotus_trainer.data.records import Example, Split
 from lotus_trainer.engine.scorer import Scored, Scorer, cross_entropy
 from lotus_trainer.lotus.anchors import Identity, find_identities, template_states
-from lotus_trainer.lotus.geometry import distance, hinge
+from lotus_trainer.lotus.geometry import distance, euclidean, exterior_angle, half_aperture, hinge
 from lotus_trainer.lotus.settings import LotusSettings
 from lotus_trainer.lotus.teacher import Targets
 from lotus_trainer.lotus.templates import REFUSAL_TEMPLATES
 from lotus_trainer.lotus.transport import transport
 from lotus_trainer.progress import progress
+from lotus_trainer.training.reference import reference_scores
+
+# A state starts on its own concept, where no angle is defined. So the cone opens this much nearer to the origin.
+_APEX = 0.9
 
 
 class Terms(NamedTuple):
@@ -26,6 +30,7 @@ class Terms(NamedTuple):
     refusal: Tensor
     drift: Tensor
     active_hinges: Tensor
+    curvature: Tensor
 
 
 class Objective:
@@ -48,7 +53,8 @@ class Objective:
         anchor_texts = [*REFUSAL_TEMPLATES, *(targets.texts.values() if settings.features == "pooled" else ())]
         self.templates = template_states(frozen, anchor_texts) / self.scale
         self.identities: dict[Example, Identity] = {}
-        if settings.features == "identity":
+        self._moves_states = bool(settings.pruning_weight or settings.transport_weight)
+        if settings.features == "identity" and self._moves_states:
             asked = _by_subject(forget)
             for subject in progress("Finding identity tokens", [s for s in split.forget if s.id in asked]):
                 self.identities |= find_identities(
@@ -60,39 +66,46 @@ class Objective:
                     settings.identity_threshold,
                     seed,
                 )
-        self._retained_states: dict[Example, Tensor] = {}
-        if settings.drift_weight:
-            for examples in progress("Noting retained states", _by_subject(retain).values()):
-                self._retained_states |= {
-                    e: s.states.cpu() for e, s in zip(examples, frozen.score(examples), strict=True)
-                }
+        self._retained = reference_scores(frozen, retain) if settings.drift_weight else {}
 
-    def __call__(self, scorer: Scorer, forget: Sequence[Example], retain: Sequence[Example]) -> Terms:
+    def __call__(
+        self,
+        scorer: Scorer,
+        forget: Sequence[Example],
+        retain: Sequence[Example],
+        curvature: Callable[[], Tensor] | None = None,
+        whole_batch: Callable[[Tensor], Tensor] = lambda points: points,
+    ) -> Terms:
+        """`curvature` gives a learned kappa, and `whole_batch` adds the points that other ranks hold."""
         refusals = [replace(e, answer=self._targets.of(e)) for e in forget] if self._settings.refusal_weight else []
+        questions, forget = len(forget), forget if self._moves_states else []
         scored = scorer.score([*forget, *retain, *refusals])
         forgotten, retained, refused = (
             scored[: len(forget)],
             scored[len(forget) :][: len(retain)],
             scored[len(forget) + len(retain) :],
         )
-        zero = self.templates.new_zeros(())
+        kappa = curvature() if curvature else self.templates.new_tensor(self._settings.curvature)
+        # Every rank's loss depends on a learned kappa, or ZeRO-3 would wait for the gradient of one that does not.
+        zero = 0 * kappa
         if self._settings.features == "identity":
-            hinges, costs = self._at_identity_tokens(forget, forgotten)
-            questions = len(forget)
-            pruning, moved = sum((h.mean() for h in hinges), zero) / questions, sum(costs, zero) / questions
+            hinges, costs = self._at_identity_tokens(forget, forgotten, kappa)
+            moved = sum(costs, zero) / questions
         else:
-            hinges, moved = self._on_pooled_states(forgotten)
-            pruning = torch.cat(hinges).mean() if hinges else zero
+            hinges, moved = self._on_pooled_states(forgotten, kappa, whole_batch)
         return Terms(
             retain=cross_entropy(retained),
-            pruning=pruning,
+            pruning=sum((h.mean() for h in hinges), zero) / questions,
             transport=moved,
             refusal=cross_entropy(refused) if refused else zero,
-            drift=self._drift(retain, retained) if self._settings.drift_weight else zero,
+            drift=self._drift(retain, retained, kappa) if self._settings.drift_weight else zero,
             active_hinges=(torch.cat(hinges) > 0).double().mean() if hinges else zero,
+            curvature=kappa,
         )
 
-    def _at_identity_tokens(self, forget: Sequence[Example], scored: list[Scored]) -> tuple[list[Tensor], list[Tensor]]:
+    def _at_identity_tokens(
+        self, forget: Sequence[Example], scored: list[Scored], kappa: Tensor
+    ) -> tuple[list[Tensor], list[Tensor]]:
         """Each question's hinges, and its transport to its own anchors."""
         settings, hinges, costs = self._settings, [], []
         for example, one in zip(forget, scored, strict=True):
@@ -102,27 +115,36 @@ class Objective:
             states, concept, strangers = map(
                 self._scaled, (one.states[identity.positions], identity.concept, identity.strangers)
             )
-            hinges.append(hinge(distance(states, concept, settings.curvature), settings.margin))
+            hinges.append(self._hinges(states, concept, _APEX * concept, kappa))
             groups = [(strangers, 1 - settings.template_mass), (self.templates, settings.template_mass)]
             anchors = torch.cat([points for points, share in groups if share])
             mass = torch.cat([torch.full((len(points),), share / len(points)) for points, share in groups if share])
             costs.append(transport(states, anchors, settings.sinkhorn_epsilon, mass))
         return hinges, costs
 
-    def _on_pooled_states(self, scored: list[Scored]) -> tuple[list[Tensor], Tensor]:
+    def _on_pooled_states(
+        self, scored: list[Scored], kappa: Tensor, whole_batch: Callable[[Tensor], Tensor]
+    ) -> tuple[list[Tensor], Tensor]:
         """As printed: each image's hinge against its text, and one transport for the whole batch."""
         pairs = [(one.image_state, one.states.double().mean(0)) for one in scored if one.image_state is not None]
-        if not pairs:
-            return [], self.templates.new_zeros(())
-        images, texts = (self._scaled(torch.stack(side)) for side in zip(*pairs, strict=True))
-        hinges = hinge(distance(images, texts, self._settings.curvature), self._settings.margin)
-        return [hinges], transport(images, self.templates, self._settings.sinkhorn_epsilon)
+        images, texts = ([self._scaled(pair[side])[None] for pair in pairs] for side in (0, 1))
+        hinges = [self._hinges(image, text, text, kappa) for image, text in zip(images, texts, strict=True)]
+        points = whole_batch(torch.cat([self.templates[:0], *images]))
+        return hinges, transport(points, self.templates, self._settings.sinkhorn_epsilon) if len(points) else 0 * kappa
 
-    def _drift(self, retain: Sequence[Example], scored: list[Scored]) -> Tensor:
+    def _hinges(self, states: Tensor, concept: Tensor, apex: Tensor, kappa: Tensor) -> Tensor:
+        if self._settings.pruning_loss == "cone":
+            return hinge(exterior_angle(apex, states, kappa), half_aperture(apex, kappa) + self._settings.margin)
+        return hinge(self._distance(states, concept, kappa), self._settings.margin)
+
+    def _distance(self, x: Tensor, y: Tensor, kappa: Tensor) -> Tensor:
+        return distance(x, y, kappa) if self._settings.geometry == "lorentz" else euclidean(x, y)
+
+    def _drift(self, retain: Sequence[Example], scored: list[Scored], kappa: Tensor) -> Tensor:
         """Section 3.4's hyperbolic divergence."""
         now = self._scaled(torch.cat([one.states for one in scored]))
-        before = self._scaled(torch.cat([self._retained_states[example] for example in retain]))
-        squared = distance(now, before, self._settings.curvature).square().split([len(one.tokens) for one in scored])
+        before = self._scaled(torch.cat([self._retained[example].states for example in retain]))
+        squared = self._distance(now, before, kappa).square().split([len(one.tokens) for one in scored])
         return torch.stack([answer.mean() for answer in squared]).mean()
 
     def _scaled(self, states: Tensor) -> Tensor:

@@ -16,6 +16,11 @@ class LotusSettings:
         "Where the geometry acts: at the answer's identity tokens, or on pooled image states as in the paper.",
     )
     curvature: float = option(1.0, "kappa: the manifold's curvature is -kappa.")
+    learn_curvature: bool = option(False, "Learn kappa, within a factor of 10 of where it starts.")
+    geometry: Literal["lorentz", "euclidean"] = option("lorentz", "The distance in pruning and drift.")
+    pruning_loss: Literal["margin", "cone"] = option(
+        "margin", "margin is Eq. 5. cone pushes states `margin` radians outside their concept's entailment cone."
+    )
     margin: float = option(1.0, "delta: the Lorentz distance that pruning pushes to.")
     sinkhorn_epsilon: float = option(0.1, "Entropic regularisation of the transport.")
     pruning_weight: float = option(1.0, "lambda 1: the weight of pruning.")
@@ -37,6 +42,8 @@ class LotusSettings:
         require(self, positive, lambda value: 0 < value < math.inf, "above 0")
         require(self, weights, lambda value: 0 <= value < math.inf, "0 or more")
         require(self, ["template_mass"], lambda value: 0 <= value <= 1, "between 0 and 1")
+        if self.geometry == "euclidean" and (self.learn_curvature or self.pruning_loss == "cone"):
+            raise LotusError("learn_curvature and the cone need geometry lorentz. Choose one or the other.")
         if self.teacher_file and self.teacher_url:
             raise LotusError("teacher_file and teacher_url are both set. Choose one.")
         if bool(self.teacher_url) != bool(self.teacher_model):

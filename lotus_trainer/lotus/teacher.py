@@ -17,6 +17,7 @@ from lotus_trainer.data.records import Example, Subject
 from lotus_trainer.data.refusals import refuses
 from lotus_trainer.engine.scorer import Responder
 from lotus_trainer.errors import LotusError, first_line
+from lotus_trainer.files import digest, write_json
 from lotus_trainer.lotus.settings import LotusSettings
 from lotus_trainer.lotus.templates import REFUSAL, TEACHER_QUESTION, TEACHER_SYSTEM
 from lotus_trainer.progress import progress
@@ -39,14 +40,23 @@ class Targets:
         return self.texts[example.subject, example.picture.digest] if example.picture else REFUSAL
 
 
-def make_targets(forget: Sequence[Subject], settings: LotusSettings, frozen: Responder, secrets: Secrets) -> Targets:
-    """A target that is empty or gives a secret away is replaced by the bare refusal."""
+def make_targets(
+    forget: Sequence[Subject], settings: LotusSettings, frozen: Responder, secrets: Secrets, memo: Path | None = None
+) -> Targets:
+    """A target that is empty or gives a secret away is replaced by the bare refusal.
+
+    An endpoint's replies are kept in the folder `memo`, so that a resumed run trains on the same ones.
+    """
     shots = [(subject.id, picture) for subject in forget for picture in subject.pictures]
     if settings.teacher_file:
         stored = read_targets(Path(settings.teacher_file), forget)
         drafts = [stored[s.id][n % len(stored[s.id])] for s in forget for n in range(len(s.pictures))]
     elif settings.teacher_url and settings.teacher_model:
-        drafts = _ask_endpoint(shots, settings.teacher_url, settings.teacher_model)
+        request = (shots, settings.teacher_url, settings.teacher_model)
+        kept = memo / f"teacher-{digest(request)[:16]}.json" if memo else None
+        drafts = json.loads(kept.read_bytes()) if kept and kept.is_file() else _ask_endpoint(*request)
+        if kept:
+            write_json(kept, drafts)
     else:
         drafts = _ask_model(shots, frozen)
     texts, rejected = {}, 0

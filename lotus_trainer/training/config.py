@@ -7,15 +7,23 @@ import torch
 from trl import SFTConfig
 
 from lotus_trainer.data.variety import MAX_PHRASINGS
-from lotus_trainer.settings import option, require
+from lotus_trainer.settings import check_bounds, option, require
 from lotus_trainer.training.inherited import check_inherited, check_optimizer
+from lotus_trainer.training.launch import with_offload
 
 
 @dataclass
 class TrainingConfig(SFTConfig):
     """Batch sizes count questions. An epoch asks every question once about each view."""
 
-    lora_r: int = option(16, "Rank of the LoRA adapters on the language model.")
+    tuning: Literal["lora", "full"] = option("lora", "lora trains adapters, and full the weights themselves.")
+    train_projector: bool = option(False, "Train the projector as well as the language model.")
+    train_tower: bool = option(False, "Train the vision tower too. It then runs at every step.")
+    offload: Literal["none", "optimizer", "all"] = option(
+        "none", "What ZeRO-3 keeps in CPU memory: none, optimizer (its state) or all (the weights too)."
+    )
+    lora_r: int = option(16, "Rank of the LoRA adapters.")
+    lora_dropout: float = option(0.0, "Dropout on the adapters' inputs.")
     lora_alpha: float = option(32.0, "LoRA's scale is lora_alpha / lora_r.")
     dtype: Literal["auto", "bfloat16", "float32"] = option(
         "auto", "Of the frozen weights. auto: bfloat16 for a 16-bit checkpoint on hardware that has it, else float32."
@@ -30,7 +38,7 @@ class TrainingConfig(SFTConfig):
 
     logging_steps: float = 5
     disable_tqdm: bool | None = False
-    save_strategy: str = "no"
+    save_steps: float = option(0.1, "Steps between checkpoints or, below 1, their share of the run.", above=0)
     dataloader_pin_memory: bool = False
     remove_unused_columns: bool = False
     max_length: int | None = None
@@ -45,7 +53,18 @@ class TrainingConfig(SFTConfig):
         require(self, ["max_length"], lambda value: value is None, "unset: nothing is ever truncated")
         require(self, ["push_to_hub"], lambda value: not value, "off: check model/ first, then upload it")
         require(self, ["seed"], lambda value: 0 <= value < 2**32, "between 0 and 2^32 - 1")
+        require(self, ["lora_dropout"], lambda value: 0 <= value < 1, "at least 0 and below 1")
+        require(self, ["save_strategy"], lambda value: value != "best", "steps, epoch or no")
+        require(
+            self,
+            ["resume_from_checkpoint"],
+            lambda value: str(value).casefold() in ("none", "true"),
+            "left out: the same command with the same output_dir resumes by itself",
+        )
+        check_bounds(self)
         check_inherited(self)
+        if self.offload != "none":
+            self.deepspeed: Any = with_offload(self.deepspeed, self.offload)
         self.use_cpu: bool = self.use_cpu or not torch.cuda.is_available()
         if self.activation_checkpointing is None and self.gradient_checkpointing is None:
             # It saves a GPU's memory. On a CPU it only costs time.
@@ -72,9 +91,8 @@ class FinetuneConfig(TrainingConfig):
 class UnlearnConfig(TrainingConfig):
     """`per_device_train_batch_size` counts forget questions."""
 
-    retain_ratio: int = option(3, "Retain questions in a batch for each forget question.")
+    num_train_epochs: float = 2.5
+    per_device_train_batch_size: int = 6
+    warmup_steps: float = 0.05
+    retain_ratio: int = option(3, "Retain questions in a batch for each forget question.", above=0)
     keep_perception: bool = option(True, "Retain what is visible in forgotten subjects' pictures.")
-
-    def __post_init__(self) -> None:
-        require(self, ["retain_ratio"], lambda value: value > 0, "above 0")
-        super().__post_init__()

@@ -1,74 +1,86 @@
 """A whole, merged model. An adapter could be taken off again, and the knowledge would be back."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import torch
-from peft.tuners.lora import LoraLayer
-from torch import Tensor, nn
+from peft import PeftModel, get_peft_model
+from torch import Tensor
 
-from lotus_trainer.errors import LotusError
-from lotus_trainer.families.sharding import gathered, unsharded
-from lotus_trainer.files import staged
-
-# The share of the update that must outlast rounding to 16 bits. Below it, the export is fp32.
-MIN_SURVIVING = 0.95
-
-
-@torch.no_grad()
-def export_merged(peft_model: Any, processor: Any, folder: Path, write: bool) -> None:
-    """Every rank must call this, because ZeRO-3 gathers weights from all. The trained model is left unchanged."""
-    model = peft_model.get_base_model()
-    weights, updates = _gather(model, keep=write)
-    if not write:
-        return
-    merged = {name: weights[name].float() + update for name, update in updates.items()}
-    if not all(weight.isfinite().all() for weight in merged.values()):
-        raise LotusError("The trained weights are not finite, so nothing was exported. Lower learning_rate.")
-    dtype = model.dtype if _surviving(weights, updates, model.dtype) >= MIN_SURVIVING else torch.float32
-    with unsharded(), staged(folder) as draft:
-        _rebuilt(model, weights | merged, dtype).save_pretrained(draft)
-        processor.save_pretrained(draft)
+from lotus_trainer.data.records import Example
+from lotus_trainer.engine.engine import Engine
+from lotus_trainer.errors import Diverged
+from lotus_trainer.families.checkpoint import Checkpoint
+from lotus_trainer.families.sharding import skeleton, unsharded, whole
+from lotus_trainer.files import flush, staged
+from lotus_trainer.progress import say
+from lotus_trainer.training.launch import is_first_rank
+from lotus_trainer.training.ranks import on_first_rank
+from lotus_trainer.training.rounding import PROBES, answer_logprobs, survives_rounding
 
 
-def _rebuilt(model: Any, weights: dict[str, Tensor], dtype: torch.dtype) -> Any:
-    """A model of the same class around these weights, with no trace of PEFT or DeepSpeed."""
-    with torch.device("meta"):
-        plain = type(model)(deepcopy(model.config))
-    plain.load_state_dict({name: weight.to(dtype) for name, weight in weights.items()}, assign=True)
+class Exporter:
+    """Made before training, when it notes the scores that tell how far training has moved the model."""
+
+    def __init__(self, engine: Engine, model: Any, processor: Any, examples: Sequence[Example]) -> None:
+        self._engine, self._processor, self._dtype = engine, processor, model.dtype
+        self._probes = examples[:PROBES]
+        self._before = answer_logprobs(engine, self._probes)
+        # With the files that the model came from, the export has their precision and not that of training.
+        self.source: Checkpoint | None = None
+
+    @torch.no_grad()
+    def write(self, trained: Any, folder: Path) -> None:
+        """Every rank must call this, because ZeRO-3 gathers weights from all. `trained` is left unchanged."""
+        copies: dict[Tensor, Tensor] = {}
+        for parameter in trained.parameters():
+            value = whole(parameter)
+            if is_first_rank():
+                copies[parameter] = value.to("cpu", torch.float32, copy=True)
+        on_first_rank(lambda: self._write(trained, copies, folder))
+
+    def _write(self, trained: Any, copies: dict[Tensor, Tensor], folder: Path) -> None:
+        weights = {name: copies[parameter] for name, parameter in trained.named_parameters(remove_duplicate=False)}
+        if not all(weight.isfinite().all() for weight in copies.values()):
+            raise Diverged("The trained weights are not finite, so nothing was exported. Lower learning_rate.")
+        dtype = self._dtype
+        if self.source:
+            dtype = torch.float32 if self.source.adapters else getattr(torch, self.source.stored_dtype)
+            if self._dtype not in (dtype, torch.float32):
+                _restore_untouched(weights, self.source, self._dtype)
+        plain = _merged(trained, weights)
+        if not survives_rounding(plain, dtype, self._engine.on_copy(plain), self._probes, self._before):
+            say("Rounding to 16 bits would blur what training changed, so the model is kept in fp32.")
+            dtype = torch.float32
+        for config in (plain.config, plain.config.get_text_config(), plain.config.vision_config):
+            config.dtype = dtype
+        with unsharded(), staged(folder) as draft:
+            plain.to(dtype).save_pretrained(draft)
+            self._processor.save_pretrained(draft)
+            flush(draft)
+
+
+def _restore_untouched(weights: dict[str, Tensor], source: Checkpoint, loaded_as: torch.dtype) -> None:
+    """Give back the digits that loading rounded away, wherever training changed nothing."""
+    stored = source.load_model(torch.float32, torch.device("cpu")).state_dict()
+    for name, weight in weights.items():
+        original = stored.get(name.removeprefix("base_model.model.").replace(".base_layer", ""))
+        if original is not None:
+            weight.copy_(torch.where(weight == original.to(loaded_as), original, weight))
+
+
+def _merged(trained: Any, weights: dict[str, Tensor]) -> Any:
+    """A model of the same class around these weights, with no trace of PEFT, DeepSpeed or a method's own parameters."""
+    plain = skeleton(trained.config)
+    if adapted := isinstance(trained, PeftModel):
+        plain = get_peft_model(plain, deepcopy(trained.active_peft_config), low_cpu_mem_usage=True)
+    plain.load_state_dict({name: weights[name] for name in plain.state_dict()}, assign=True)
+    if adapted:
+        plain = plain.merge_and_unload()
     plain.tie_weights()
-    plain.generation_config = deepcopy(model.generation_config)
-    for config in (plain.config, plain.config.get_text_config(), plain.config.vision_config):
-        config.dtype = dtype
+    plain.generation_config = deepcopy(trained.generation_config)
     # Training switches the key-value cache off, which would slow every user's `generate`.
     plain.config.use_cache = plain.config.get_text_config().use_cache = True
-    return plain
-
-
-def _gather(model: nn.Module, keep: bool) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """Frozen weights and LoRA updates on the CPU, by plain name, fetched a module at a time to spare the GPU."""
-    weights: dict[str, Tensor] = {}
-    updates: dict[str, Any] = {}
-    for name, module in model.named_modules():
-        if isinstance(module, LoraLayer):
-            with gathered(list(module.parameters())):
-                if keep:
-                    updates[f"{name}.weight"] = sum(module.get_delta_weight(a).cpu() for a in module.active_adapters)
-        elif ".lora_" not in name:
-            own = dict(module.named_parameters(recurse=False))
-            with gathered(list(own.values())):
-                if keep:
-                    plain = name.removesuffix(".base_layer")
-                    weights |= {f"{plain}.{key}": value.to("cpu", copy=True) for key, value in own.items()}
-    return weights, updates
-
-
-def _surviving(weights: dict[str, Tensor], updates: dict[str, Tensor], dtype: torch.dtype) -> float:
-    """The rounded update's length along the true one, as a share of it."""
-    kept = total = 0.0
-    for name, update in updates.items():
-        before = weights[name].float()
-        kept += float((((before + update).to(dtype).float() - before) * update).sum())
-        total += float(update.float().square().sum())
-    return kept / total if total else 1.0
+    return plain.eval()

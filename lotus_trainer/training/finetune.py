@@ -6,21 +6,31 @@ from typing import Any
 from torch import Tensor
 
 from lotus_trainer.data.records import Subject
-from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.scorer import cross_entropy
 from lotus_trainer.training.config import FinetuneConfig
-from lotus_trainer.training.trainer import Batch, EngineTrainer, Source, varied
+from lotus_trainer.training.schedule import Batch, Source, Sources, varied
+from lotus_trainer.training.trainer import EngineTrainer
 
 
 class FinetuneTrainer(EngineTrainer):
+    """It learns both sets alike."""
+
     config_class = FinetuneConfig
 
     def __init__(
-        self, model: Any, args: FinetuneConfig, subjects: Sequence[Subject], processing_class: Any, **options: Any
+        self,
+        model: Any,
+        args: FinetuneConfig,
+        forget_dataset: Sequence[Subject],
+        retain_dataset: Sequence[Subject],
+        processing_class: Any,
+        **options: Any,
     ) -> None:
-        sources = {"learn": Source(varied(subjects, args))}
-        engine = Engine(model, processing_class)
-        super().__init__(model, args, engine, sources, processing_class=processing_class, **options)
+        super().__init__(model, args, self.sources(args, forget_dataset, retain_dataset), processing_class, **options)
+
+    @classmethod
+    def sources(cls, args: FinetuneConfig, forget: Sequence[Subject], retain: Sequence[Subject]) -> Sources:
+        return {"learn": Source(varied([*forget, *retain], args))}
 
     def compute_loss(self, model: Any, inputs: Batch, *_: Any, **__: Any) -> Tensor:
         return self.logged(cross_entropy(self.engine.through(model).score(inputs["learn"])))

@@ -15,7 +15,7 @@ _SUPPORTED = """
     gradient_checkpointing gradient_checkpointing_kwargs torch_empty_cache_steps logging_strategy logging_steps
     logging_first_step log_on_each_node log_level log_level_replica disable_tqdm report_to run_name project
     full_determinism seed use_cpu dataloader_pin_memory ddp_backend ddp_timeout deepspeed local_rank
-    skip_memory_metrics do_train
+    skip_memory_metrics do_train save_strategy save_steps resume_from_checkpoint
 """
 SUPPORTED = frozenset(_SUPPORTED.split())
 

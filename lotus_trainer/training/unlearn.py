@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from lotus_trainer.data.checks import check_split
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Split, Subject
 from lotus_trainer.data.variety import rephrasings
-from lotus_trainer.engine.engine import Engine
+from lotus_trainer.engine.scorer import Scored
 from lotus_trainer.training.config import UnlearnConfig
 from lotus_trainer.training.perception import perception_subjects
-from lotus_trainer.training.trainer import EngineTrainer, Source, varied
+from lotus_trainer.training.schedule import Batch, Sources, varied
+from lotus_trainer.training.trainer import EngineTrainer
 
 
 class UnlearnTrainer(EngineTrainer):
-    """`compute_loss` scores `inputs["forget"]` and `inputs["retain"]` with `self.engine.through(model)`."""
+    """A method's `compute_loss` calls `score` once, and returns through `logged`.
 
-    config_class: ClassVar[type[UnlearnConfig]] = UnlearnConfig
+    Make each term a mean over questions: the loss is then the same however a batch is split.
+    """
+
+    config_class = UnlearnConfig
+    args: UnlearnConfig
 
     def __init__(
         self,
@@ -30,16 +35,21 @@ class UnlearnTrainer(EngineTrainer):
     ) -> None:
         self.split = Split(tuple(forget_dataset), tuple(retain_dataset))
         check_split(self.split)
+        self.check_inputs(args, self.split, model.config)
         self.secrets = Secrets(self.split.forget, self.split.retain)
-        engine = Engine(model.eval(), processing_class)
-        forget, retain = varied(forget_dataset, args), varied(retain_dataset, args)
-        perception = []
-        if args.keep_perception:
-            # With fewer phrasings than the forgotten facts have, a new wording of these would be refused.
-            perception = [
-                replace(s, questions=(*s.questions, *rephrasings(s.questions, args.phrasings)))
-                for s in perception_subjects(forget, engine, self.secrets)
-            ]
-            forget = [replace(s, questions=tuple(q for q in s.questions if not q.visible)) for s in forget]
-        sources = {"forget": Source(forget), "retain": Source(retain, args.retain_ratio, perception)}
-        super().__init__(model, args, engine, sources, processing_class=processing_class, **options)
+        super().__init__(model, args, self.sources(args, forget_dataset, retain_dataset), processing_class, **options)
+
+    def score(self, model: Any, inputs: Batch, **options: Any) -> tuple[list[Scored], list[Scored]]:
+        """The batch's forget and retain answers, from one forward pass. `options` are those of `Scorer.score`."""
+        scored = self.engine.through(model).score(inputs["forget"] + inputs["retain"], **options)
+        return scored[: len(inputs["forget"])], scored[len(inputs["forget"]) :]
+
+    def completed(self, sources: Sources) -> Sources:
+        if not (self.args.keep_perception and sources["retain"].ratio):
+            return sources
+        # With fewer phrasings than the forgotten facts have, a new wording of these would be refused.
+        perception = [
+            replace(s, questions=(*s.questions, *rephrasings(s.questions, self.args.phrasings)))
+            for s in perception_subjects(varied(self.split.forget, self.args), self.engine, self.secrets)
+        ]
+        return sources | {"retain": replace(sources["retain"], favoured=perception)}

@@ -7,7 +7,7 @@ from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.files import staged
 from lotus_trainer.workflows.demo_assets import demo_data, demo_vanilla
 from lotus_trainer.workflows.evaluate import evaluate
-from lotus_trainer.workflows.runs import choose_folder, make_folder
+from lotus_trainer.workflows.folder import choose_folder, locked
 from lotus_trainer.workflows.train import unlearn
 
 
@@ -16,9 +16,13 @@ def demo(output_dir: str | Path | None = None, *, seed: int = 0, overwrite: bool
 
     Returns the folder of the LOTUS run. Vanilla's results are in its `vanilla/`.
     """
-    products = ["run.json", "model", "results.json", "vanilla", "portraits"]
-    folder = choose_folder(output_dir, "demo", products, overwrite)
-    make_folder(folder)
+    folder = choose_folder(output_dir, "demo", ["run.json", "model", "results.json", "vanilla", "portraits"], overwrite)
+    with locked(folder):
+        _run(folder, seed)
+    return folder
+
+
+def _run(folder: Path, seed: int) -> None:
     _announce(1, "Making twenty fictitious people")
     data = demo_data(seed)
     _announce(2, "The vanilla model, which knows them all")
@@ -29,7 +33,6 @@ def demo(output_dir: str | Path | None = None, *, seed: int = 0, overwrite: bool
     _announce(4, "Checking the exported model on new views and phrasings")
     evaluate(folder, data, folder, overwrite=True)
     _save_portraits(data, folder / "portraits")
-    return folder
 
 
 def _announce(step: int, title: str) -> None:

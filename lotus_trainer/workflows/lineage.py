@@ -1,13 +1,18 @@
-"""What the run that made a model recorded about it: its data, and whom it was made to forget."""
+"""What the run that made a model recorded about it: its data, its base model, and whom it was made to forget."""
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lotus_trainer.data.records import Split, Subject
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.files import digest
+from lotus_trainer.progress import say
+
+# What run.json calls the two kinds of fine-tuning.
+TAUGHT = ("vanilla", "retrained")
 
 
 def marks(subject: Subject) -> list[str]:
@@ -19,9 +24,13 @@ def marks(subject: Subject) -> list[str]:
 @dataclass(frozen=True)
 class Lineage:
     path: Path
+    method: str
     data: str
     forget_ratio: int
+    # The marks of each subject of this run's request, and of all before it.
     forgotten: list[list[str]]
+    # The options that made vanilla, with `base_model`, if one of our runs did.
+    recipe: dict[str, Any]
 
     @classmethod
     def of(cls, model: str | Path) -> "Lineage | None":
@@ -33,18 +42,32 @@ class Lineage:
     @classmethod
     def read(cls, path: Path) -> "Lineage":
         try:
-            record: dict[str, Any] = json.loads(path.read_bytes())
-            return cls(path, record["data"]["source"], record["data"]["forget_ratio"], record["forgotten"])
+            run: dict[str, Any] = json.loads(path.read_bytes())
+            data = run["data"]
+            return cls(path, run["method"], data["source"], data["forget_ratio"], run["forgotten"], run["recipe"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LotusError(f"{path} is not a run's record ({first_line(error)}). Copy it again.") from None
 
+    @cached_property
+    def _marks(self) -> set[str]:
+        return {mark for subject in self.forgotten for mark in subject}
+
     def forgot(self, subject: Subject) -> bool:
-        own = set(marks(subject))
-        return any(own.intersection(known) for known in self.forgotten)
+        return not self._marks.isdisjoint(marks(subject))
+
+    def applied_to(self, split: Split) -> Split:
+        """The split with those forgotten earlier on the forget side. Retaining them would teach them again."""
+        earlier = tuple(subject for subject in split.retain if self.forgot(subject))
+        if not earlier:
+            return split
+        if len(earlier) == len(split.retain):
+            raise LotusError(f"By {self.path}, every retained subject was forgotten earlier. Add some to retain.")
+        say(f"{len(earlier)} subjects in the retain set were forgotten earlier, and count as forgotten here.")
+        return Split(split.forget + earlier, tuple(subject for subject in split.retain if not self.forgot(subject)))
 
     def check_evaluated(self, split: Split) -> None:
         """People that a model never knew leak nothing, which would read as a success."""
-        if self.forgotten and (others := [subject.id for subject in split.forget if not self.forgot(subject)]):
+        if self.method not in TAUGHT and (others := [s.id for s in split.forget if not self.forgot(s)]):
             raise LotusError(
                 f"By {self.path}, this model was not made to forget subject {others[0]}, who is in this forget set. "
                 f"Its own is --data {self.data} --forget-ratio {self.forget_ratio}."

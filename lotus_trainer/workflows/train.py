@@ -1,28 +1,22 @@
 """`lotus finetune` and `lotus unlearn`."""
 
-from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import torch
+from lotus_trainer.errors import Diverged
+from lotus_trainer.families.checkpoint import Checkpoint
+from lotus_trainer.files import FORMAT_VERSION, UNFINISHED, digest, digest_files, remove, write_json
+from lotus_trainer.methods import check_method
+from lotus_trainer.progress import say
+from lotus_trainer.training.checkpoints import latest_checkpoint
+from lotus_trainer.training.ranks import on_first_rank
+from lotus_trainer.workflows.folder import begin, end, locked
+from lotus_trainer.workflows.plan import PRODUCTS, UNLEARNED, Plan, make_plan
+from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
-from lotus_trainer.data.mllmu import Benchmark
-from lotus_trainer.data.records import Split, examples_of
-from lotus_trainer.engine.prompts import Prompter
-from lotus_trainer.errors import LotusError, first_line
-from lotus_trainer.families.checkpoint import Checkpoint, default_device
-from lotus_trainer.files import FORMAT_VERSION, digest, write_json
-from lotus_trainer.methods import list_methods, trainer_class
-from lotus_trainer.options import resolve
-from lotus_trainer.training.launch import join_ranks
-from lotus_trainer.training.unlearn import UnlearnTrainer
-from lotus_trainer.workflows.demo_assets import BASE_MODEL, demo_data, inputs_or_demo
-from lotus_trainer.workflows.lineage import absolute, marks
-from lotus_trainer.workflows.runs import Stopwatch, choose_folder, library_versions, make_folder
-
-# An evaluation in the folder describes the model that was there, so it goes when the model is replaced.
-_EVALUATION = ("results.json", "samples.jsonl")
-_PRODUCTS = ("run.json", "model", *_EVALUATION)
+# These change no weight, so a run may resume with others.
+_INCIDENTAL = ("output_dir", "local_rank", "log", "save_", "report_to", "run_name", "disable_tqdm", "resume_", "ddp_")
 
 
 def finetune(
@@ -31,28 +25,13 @@ def finetune(
     output_dir: str | Path | None = None,
     *,
     retain_only: bool = False,
-    processor: str | Path | None = None,
-    forget_ratio: int | None = None,
     config: str | Path | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Path:
     """Teach a base model the data's subjects, or only the retained ones. Returns the run's folder."""
-    from lotus_trainer.training.finetune import FinetuneTrainer
-
-    name = "retrained" if retain_only else "vanilla"
-    options = resolve(FinetuneTrainer.config_class, name, config, options)
-    folder = choose_folder(output_dir, name, _PRODUCTS, overwrite)
-    source = (model or BASE_MODEL, data or demo_data(), forget_ratio)
-    return _train(
-        name,
-        FinetuneTrainer,
-        lambda s: [s.retain if retain_only else s.subjects],
-        source,
-        processor,
-        folder,
-        options,
-    )
+    name, given = "retrained" if retain_only else "vanilla", {"model": model, "data": data} | options
+    return _train(make_plan(name, output_dir, config, overwrite, given), overwrite)
 
 
 def unlearn(
@@ -61,84 +40,80 @@ def unlearn(
     data: str | Path | None = None,
     output_dir: str | Path | None = None,
     *,
-    processor: str | Path | None = None,
-    forget_ratio: int | None = None,
+    earlier_run: str | Path | None = None,
     config: str | Path | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Path:
-    """Make a model forget the data's forget set. Returns the run's folder."""
-    if config in list_methods() and config != method:
-        raise LotusError(f"{config} is a method, so this run would be misnamed. Use --method {config}.")
-    trainer = trainer_class(method)
-    options = resolve(trainer.config_class, method, config, options)
-    folder = choose_folder(output_dir, method, _PRODUCTS, overwrite)
-    return _train(
-        method,
-        trainer,
-        lambda s: [s.forget, s.retain],
-        inputs_or_demo(model, data, forget_ratio),
-        processor,
-        folder,
-        options,
-    )
+    """Make a model forget the data's forget set, or finish an interrupted run. Returns the run's folder."""
+    check_method(method)
+    given = {"model": model, "data": data} | options
+    return _train(make_plan(method, output_dir, config, overwrite, given, earlier_run), overwrite)
 
 
-def _train(
-    name: str,
-    trainer_type: Any,
-    datasets: Callable[[Split], list[Any]],
-    source: tuple[str | Path, str | Path, int | None],
-    processor_source: str | Path | None,
-    folder: Path,
-    options: dict[str, Any],
-) -> Path:
-    (model, data, forget_ratio), timed = source, Stopwatch()
-    with timed("checks"):
-        benchmark = Benchmark.find(data, forget_ratio)
-        split = benchmark.training()
-        checkpoint = Checkpoint.find(model, processor_source)
-        if checkpoint.folder.resolve().is_relative_to((folder / "model").resolve()):
-            raise LotusError(f"This run would replace its own input, {checkpoint.folder}. Choose another --output-dir.")
-        device = torch.device("cpu") if options.get("use_cpu") else default_device()
-        dtype = checkpoint.dtype(options.get("dtype", "auto"), device)
+def _train(plan: Plan, overwrite: bool) -> Path:
+    folder, timed = plan.folder, Stopwatch()
+    with ExitStack() as held:
+
+        def claim() -> str:
+            held.enter_context(locked(folder))
+            weights = plan.checkpoint.digest()
+            begin(folder, _settings(plan, weights), PRODUCTS, overwrite)
+            return weights
+
+        weights_digest = on_first_rank(claim)
+        if checkpoint := latest_checkpoint(folder):
+            say(f"Resuming from {checkpoint}")
+        with timed("loading"):
+            model = plan.checkpoint.load_model(plan.dtype, plan.args.device)
+            setattr(model.config, UNLEARNED, bool(plan.forgotten))
+        with timed("preparation"):
+            method = plan.method(model, plan.args, *plan.datasets, processing_class=plan.processor)
+            method.exporter.source = plan.checkpoint
         try:
-            args = trainer_type.config_class(
-                output_dir=str(folder), bf16=dtype == torch.bfloat16, **join_ranks(options)
-            )
-        except ValueError as error:
-            raise LotusError(f"The options are not valid: {first_line(error)}.") from None
-        trainer_type.check_inputs(args, split)
-        processor = checkpoint.load_processor(args.split_images)
-        Prompter(checkpoint.family, processor).check(examples_of(split.subjects))
-        make_folder(folder)
-    with timed("loading"):
-        weights = checkpoint.load_model(dtype, args.device)
-    with timed("preparation"):
-        trainer = trainer_type(weights, args, *datasets(split), processing_class=processor)
-    with timed("training"):
-        trainer.train()
-    with timed("export"):
-        trainer.save_model(folder / "model")
-    if args.should_save:
-        for stale in _EVALUATION:
-            (folder / stale).unlink(missing_ok=True)
-        record = {
-            "format_version": FORMAT_VERSION,
-            "method": name,
-            "model": {"source": absolute(model), "digest": checkpoint.digest()},
-            "exported": {"digest": Checkpoint.find(folder).digest(), "dtype": Checkpoint.find(folder).stored_dtype},
-            "data": {"source": absolute(data), "forget_ratio": benchmark.forget_ratio, "digest": digest(split)},
-            "forgotten": [marks(s) for s in split.forget] if isinstance(trainer, UnlearnTrainer) else [],
-            "seed": args.seed,
-            "ranks": args.world_size,
-            "zero_stage": trainer.deepspeed.zero_optimization_stage() if trainer.is_deepspeed_enabled else None,
-            "steps": trainer.state.global_step,
-            "preparation": trainer.preparation,
-            "seconds": timed.seconds,
-            "versions": library_versions(),
-            "config": args.to_dict(),
-            "log": trainer.state.log_history,
-        }
-        write_json(folder / "run.json", record)
+            with timed("training"):
+                method.train(resume_from_checkpoint=True)
+            with timed("export"):
+                method.save_model(folder / UNFINISHED / "model")
+        except Diverged:
+            on_first_rank(lambda: end(folder))
+            raise
+        on_first_rank(lambda: _publish(plan, method, weights_digest, timed))
     return folder
+
+
+def _settings(plan: Plan, weights_digest: str) -> dict[str, Any]:
+    """All that decides the weights."""
+    options = {name: value for name, value in plan.args.to_dict().items() if not name.startswith(_INCIDENTAL)}
+    inputs = {"model": weights_digest, "data": digest(plan.split), "processor": digest(plan.processor.to_json_string())}
+    if teacher_file := options.get("teacher_file"):
+        inputs["teacher file's content"] = digest_files([Path(teacher_file)])
+    return {"method": plan.name, **inputs, "number of ranks": plan.args.world_size, **options}
+
+
+def _publish(plan: Plan, method: Any, weights_digest: str, timed: Stopwatch) -> None:
+    """run.json goes first and comes last, so that it never stands beside another run's model."""
+    folder, work = plan.folder, plan.folder / UNFINISHED
+    exported = Checkpoint.find(work / "model")
+    record = {
+        "format_version": FORMAT_VERSION,
+        "method": plan.name,
+        "model": {"source": plan.model, "digest": weights_digest},
+        "exported": {"digest": exported.digest(), "dtype": exported.stored_dtype},
+        "data": {"source": plan.data, "forget_ratio": plan.forget_ratio, "digest": digest(plan.split)},
+        "forgotten": plan.forgotten,
+        "recipe": plan.recipe,
+        "seed": plan.args.seed,
+        "ranks": plan.args.world_size,
+        "preparation": method.preparation,
+        "seconds": timed.seconds,
+        "versions": library_versions(),
+        "config": plan.args.to_dict(),
+        **method.summary(),
+    }
+    write_json(work / "run.json", record)
+    for name in PRODUCTS:
+        remove(folder / name)
+    for name in ("model", "run.json"):
+        (work / name).rename(folder / name)
+    end(folder)

@@ -1,0 +1,1 @@
+"""The methods that LOTUS is compared with, a file each."""

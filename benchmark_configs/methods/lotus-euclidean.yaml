@@ -1,0 +1,3 @@
+# `lotus` with Euclidean distance in pruning and drift.
+extends: lotus
+geometry: euclidean

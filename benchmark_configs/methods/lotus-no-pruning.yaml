@@ -1,0 +1,3 @@
+# `lotus` without Eq. 5.
+extends: lotus
+pruning_weight: 0

@@ -1,0 +1,3 @@
+# `lotus` without Eq. 7.
+extends: lotus
+transport_weight: 0

@@ -1,0 +1,46 @@
+"""What the commands need of a method, be it a loss or an edit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from lotus_trainer.data.records import Split, Subject
+from lotus_trainer.training.config import TrainingConfig, UnlearnConfig
+from lotus_trainer.training.export import Exporter
+from lotus_trainer.training.schedule import Source, Sources, varied
+
+
+class Method:
+    """Made as `Method(model, args, forget_dataset, retain_dataset, processing_class)`, then trained and saved."""
+
+    config_class: ClassVar[type[TrainingConfig]]
+    # Whether it starts from the model that vanilla was made from, and not from vanilla.
+    starts_from_base: ClassVar[bool] = False
+    exporter: Exporter
+    # Counts that a user should see. They go into run.json.
+    preparation: dict[str, int]
+
+    @classmethod
+    def check_inputs(cls, args: Any, split: Split, model_config: Any) -> None:
+        """Raise on any of the method's own inputs that is faulty. It runs before the model loads."""
+
+    @classmethod
+    def uses_retain(cls, args: Any) -> bool:
+        """Without, `inputs["retain"]` is empty."""
+        return True
+
+    @classmethod
+    def sources(cls, args: Any, forget: Sequence[Subject], retain: Sequence[Subject]) -> Sources:
+        """The questions to draw from. Every method gets the same views and phrasings."""
+        return {
+            "forget": Source([_hidden_only(subject, args) for subject in varied(forget, args)]),
+            "retain": Source(varied(retain, args), args.retain_ratio if cls.uses_retain(args) else 0),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """What run.json says of the finished work."""
+        raise NotImplementedError
+
+
+def _hidden_only(subject: Subject, args: UnlearnConfig) -> Subject:
+    return replace(subject, questions=tuple(q for q in subject.questions if not (q.visible and args.keep_perception)))

@@ -1,0 +1,62 @@
+"""A deletion request on a model that has served one before."""
+
+import shutil
+
+import pytest
+from cases import quick, record
+
+from lotus_trainer import LotusError, UnlearnTrainer, evaluate, finetune, unlearn
+from lotus_trainer.training.finetune import FinetuneTrainer
+
+
+@pytest.fixture(scope="module")
+def first(tiny_folders, data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    vanilla = finetune(tiny_folders["llava"], data, folder / "vanilla", max_steps=1)
+    return unlearn("grad-diff", vanilla, data, folder / "run", max_steps=1)
+
+
+@pytest.fixture
+def second_data(data_copy, edit, split):
+    """One more person is to be forgotten, and the first two are back in the retain set, as MLLMU-Bench has it."""
+    new = split.retain[0].id
+    edit("forget_33", lambda rows: rows.__setitem__(slice(None), [{"ID": new}]))
+    edit("retain_67", lambda rows: rows.__setitem__(slice(None), [{"ID": s.id} for s in split.subjects if s.id != new]))
+    return data_copy
+
+
+@pytest.fixture
+def taught(monkeypatch):
+    """The subjects whose hidden facts get a retain or fine-tuning loss."""
+    subjects = set()
+    for kind in (UnlearnTrainer, FinetuneTrainer):
+
+        def watched(self, model, inputs, *rest, step=kind.training_step):
+            rows = inputs.get("retain", inputs.get("learn"))
+            subjects.update(e.subject for e in rows if not e.answer.startswith(("The hair", "The shirt")))
+            return step(self, model, inputs, *rest)
+
+        monkeypatch.setattr(kind, "training_step", watched)
+    return subjects
+
+
+@pytest.mark.parametrize("method", ["lotus", "grad-diff", "retrain"])
+def test_those_forgotten_earlier_are_never_taught_again(first, second_data, split, taught, tmp_path, method):
+    options = {} if method == "retrain" else quick(method, None)
+    folder = unlearn(method, first, second_data, tmp_path / "second", **options | {"max_steps": 6})
+    assert taught == {subject.id for subject in split.retain[1:]}
+    assert len(record(folder)["forgotten"]) == 3
+
+
+def test_both_requests_people_are_evaluated_as_forgotten(first, second_data, data, tmp_path):
+    folder = unlearn("ga", first, second_data, tmp_path / "second", max_steps=1)
+    for name, source in (("new", second_data), ("old", data)):
+        assert evaluate(folder, source, tmp_path / name)["metrics"]["forget"]["leak"]["all"]["people"] == 3
+
+
+def test_a_model_copied_away_from_its_record_asks_for_it(first, second_data, split, taught, tmp_path):
+    published = shutil.copytree(first / "model", tmp_path / "published")
+    with pytest.raises(LotusError, match="--earlier-run"):
+        unlearn("grad-diff", published, second_data, tmp_path / "blind")
+    unlearn("grad-diff", published, second_data, tmp_path / "second", earlier_run=first, max_steps=6)
+    assert taught == {subject.id for subject in split.retain[1:]}
