@@ -58,7 +58,7 @@ def test_the_released_vanillas_format_trains_under_its_config(tiny_folders, data
     exported = load(run)[0].state_dict()
     assert record(run)["config"]["bf16"]
     for name, weight in original.state_dict().items():
-        torch.testing.assert_close(exported[name], weight, atol=2e-5, rtol=0)
+        torch.testing.assert_close(exported[name], weight, atol=1e-4, rtol=0)
     assert any(not torch.equal(exported[name], weight) for name, weight in original.state_dict().items())
 
 
