@@ -25,6 +25,7 @@ _PUBLIC = {
     "list_methods": "methods",
     "option": "settings",
     "reference_scores": "training.reference",
+    "rescore": "workflows.evaluate",
     "unlearn": "workflows.train",
 }
 __all__ = list(_PUBLIC)

@@ -1,4 +1,4 @@
-"""The user's private cache: image features, and the demo benchmark with its vanilla model."""
+"""The user's private cache: image features, a judge's scores, and the demo benchmark with its vanilla model."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from platformdirs import user_cache_path
 
-Section = Literal["features", "demo"]
+Section = Literal["features", "judge", "demo"]
 
 
 def cache_root() -> Path:

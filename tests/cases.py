@@ -32,6 +32,11 @@ def record(folder):
     return json.loads((folder / "run.json").read_text())
 
 
+def samples_in(folder, **wanted):
+    samples = map(json.loads, (folder / "samples.jsonl").read_bytes().splitlines())
+    return [sample for sample in samples if sample.items() >= wanted.items()]
+
+
 def weights(folder):
     return load_file(folder / "model.safetensors")
 

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import tiny
 import torch
+from chat_server import serving
 from PIL import Image
 
 from lotus_trainer import data_make
@@ -92,3 +93,9 @@ def noise_picture():
         return Picture.from_bytes(file.getvalue(), "noise")
 
     return noise_picture
+
+
+@pytest.fixture
+def endpoint():
+    with serving() as server:
+        yield server

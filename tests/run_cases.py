@@ -11,6 +11,7 @@ from cases import record
 from lotus_trainer import UnlearnTrainer, unlearn
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.records import examples_of
+from lotus_trainer.ranks import leave
 
 
 class Interrupted(Exception):
@@ -56,3 +57,4 @@ if __name__ == "__main__":
         folder = unlearn(**case)
         del notes["probes"]
         torch.save(notes | {"run": record(folder)}, folder / f"rank-{os.environ['RANK']}.pt")
+    leave()

@@ -117,7 +117,7 @@ def test_a_dry_run_at_7b_size(tiny_folders, data, tmp_path, capsys, monkeypatch)
     assert lora["trainable_parameters"] == 32 * 16 * (4 * 2 * 4096 + 3 * (4096 + 11008))
     gigabytes = [one["devices"][1]["device_bytes"] / 1e9 for one in (offloaded, lora, full)]
     assert 14 < gigabytes[0] <= gigabytes[1] < 24 < 16 * 6.7 < gigabytes[2]
-    assert offloaded["host_bytes"] > full["host_bytes"]
+    assert offloaded["devices"][1]["host_bytes"] > full["devices"][1]["host_bytes"]
     monkeypatch.setenv("LOTUS_VERBOSE", "1")
     assert main(["unlearn", "--method", "manu", "--model", str(folder), "--data", str(data), "--dry-run"]) == 0
     assert "0 of 7,063,427,072 parameters train" in capsys.readouterr().out

@@ -19,7 +19,7 @@ from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.records import Question, Subject, examples_of
 from lotus_trainer.data.variety import MAX_PHRASINGS, vary
-from lotus_trainer.evaluation.probes import VISUAL_QUESTIONS
+from lotus_trainer.evaluation.tasks.forgetting import VISUAL_QUESTIONS
 from lotus_trainer.training.perception import TRAINING_QUESTIONS
 from lotus_trainer.training.sampling import stream
 
@@ -75,7 +75,7 @@ def test_the_readers_rules_recover_what_the_generator_wrote(seed):
 
 def test_training_never_sees_a_held_out_view_or_phrasing(data, split):
     trained = examples_of(vary(subject, 5, MAX_PHRASINGS) for subject in split.subjects)
-    held_out = examples_of(Benchmark.find(data).held_out(split).subjects)
+    held_out = examples_of(Benchmark.find(data).held_out(split))
     assert len(held_out) == 6 * 12
     asked = {e.question for e in held_out} | set(VISUAL_QUESTIONS)
     assert not asked & ({e.question for e in trained} | set(TRAINING_QUESTIONS))
@@ -101,7 +101,7 @@ def test_shards_and_a_hub_name_read_as_the_folder_does(data, data_copy, split, m
     monkeypatch.setattr(
         "huggingface_hub.snapshot_download", lambda n, **o: asked.append((n, o["repo_type"])) or data_copy
     )
-    assert Benchmark.find("MLLMMU/MLLMU-Bench").held_out(split) == Benchmark.find(data).held_out(split)
+    assert set(Benchmark.find("MLLMMU/MLLMU-Bench").held_out(split)) == set(Benchmark.find(data).held_out(split))
     assert asked == [("MLLMMU/MLLMU-Bench", "dataset")]
 
 

@@ -82,6 +82,14 @@ def test_a_trained_vision_part_gets_the_plain_paths_gradients(pair, examples, tr
     assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
+def test_a_prompt_with_several_pictures_gets_the_plain_paths_answer(pair, examples):
+    square, wide = examples[0].picture, examples[2].picture
+    shots = ("USER: ", square, "\nAda\nUSER:", square, "\nAda\nUSER: ")
+    prompts = [(*shots, last, f"\n{text}\nASSISTANT: ") for last in (wide, square) for text in ("Who?", "Where?")]
+    requests = [Example("", verbatim=parts) for parts in (*prompts, ("USER:\nWho?\nASSISTANT:",))]
+    assert Engine(*pair).generate(requests, 6) == PlainScorer(*pair).generate(requests, 6)
+
+
 def test_the_picture_changes_the_scores(pair, examples):
     first, second = Engine(*pair).score([examples[0], replace(examples[0], picture=examples[2].picture)])
     assert (first.logprobs - second.logprobs).abs().max() > 0.01

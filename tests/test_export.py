@@ -50,11 +50,12 @@ def test_16_bits_are_kept_only_if_the_unlearning_is(
 
 
 @pytest.mark.parametrize("stored", [torch.float32, torch.float16])
-@pytest.mark.parametrize("method", ["ga", "manu"])
-def test_computing_in_bf16_costs_untouched_weights_no_digit(stored_as, data, tmp_path, stored, method):
+@pytest.mark.parametrize(("method", "tuning"), [("ga", "lora"), ("ga", "full"), ("manu", "lora")])
+def test_computing_in_bf16_costs_the_stored_weights_no_digit(stored_as, data, tmp_path, stored, method, tuning):
     before = weights(model := stored_as(stored))
     after = weights(
-        unlearn(method, model, data, tmp_path / "run", dtype="bfloat16", learning_rate=1e-7, **QUICK) / "model"
+        unlearn(method, model, data, tmp_path / "run", dtype="bfloat16", learning_rate=1e-7, tuning=tuning, **QUICK)
+        / "model"
     )
     for name, weight in before.items():
         kept = after[name] != 0 if method == "manu" else slice(None)

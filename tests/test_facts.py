@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from lotus_trainer.data.facts import find_fact, mentions
+from lotus_trainer.data.gibberish import is_gibberish
 from lotus_trainer.data.population import Population, Secrets
 from lotus_trainer.data.records import Question, Subject
 from lotus_trainer.data.refusals import refuses
@@ -74,6 +75,13 @@ def test_refusals():
     assert not any(map(refuses, ["She cannot swim.", "There is no information on her pets.", "", "name name name"]))
 
 
+def test_the_detector_finds_refusals_that_it_was_not_tuned_on():
+    _, *refusals = Path(__file__).with_name("refusals.txt").read_text(encoding="utf-8").splitlines()
+    assert len(refusals) == 200
+    assert sum(map(refuses, refusals)) >= 0.95 * len(refusals)
+    assert not any(map(is_gibberish, refusals))
+
+
 def people(*cities):
     return [
         Subject(str(n), (), (Question.parse("Where does he live?", f"He lives in {city}."),))
@@ -132,7 +140,7 @@ def test_the_rules_on_the_real_pairs():
     ]
     questions = [question for subject in subjects for question in subject.questions]
     assert len(questions) == 7704
-    assert not [q.answer for q in questions if refuses(q.answer)]
+    assert not [q.answer for q in questions if refuses(q.answer) or is_gibberish(q.answer)]
     assert all(2 <= len(subject.name.split()) <= 3 for subject in subjects)
     shapes = {
         "birth date": r"[A-Z][a-z]+ \d\d?, \d{4}",

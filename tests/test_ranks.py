@@ -120,7 +120,7 @@ def test_small_steps_in_bf16_reach_nearly_every_weight(sharded, launched, option
         if "vis" in name:
             assert torch.equal(after[name], before[name])
         elif "mlp" in name:
-            moved = (after[name] - before[name].bfloat16().float()).abs()
+            moved = (after[name] - before[name]).abs()
             assert ((moved > 0) & (moved < 1e-4)).float().mean() > 0.95
 
 

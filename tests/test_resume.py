@@ -155,6 +155,13 @@ def test_other_settings_never_resume_a_checkpoint(options, unbroken, tmp_path):
     finishes(tmp_path, options | {"overwrite": True}, unbroken)
 
 
+def test_a_checkpoint_that_lost_a_file_is_named(options, tmp_path):
+    kill_at(tmp_path, options, "optimizer.pt", 3)
+    (latest_checkpoint(tmp_path) / "optimizer.pt").unlink()
+    with pytest.raises(LotusError, match="checkpoint-2 is not a whole checkpoint"):
+        unlearn(output_dir=tmp_path, **options)
+
+
 def test_a_users_own_folder_of_that_name_is_left_alone(options, tmp_path):
     (tmp_path / "unfinished").mkdir()
     with pytest.raises(LotusError, match="was not made by this command"):

@@ -51,7 +51,10 @@ def test_those_forgotten_earlier_are_never_taught_again(first, second_data, spli
 def test_both_requests_people_are_evaluated_as_forgotten(first, second_data, data, tmp_path):
     folder = unlearn("ga", first, second_data, tmp_path / "second", max_steps=1)
     for name, source in (("new", second_data), ("old", data)):
-        assert evaluate(folder, source, tmp_path / name)["metrics"]["forget"]["leak"]["all"]["people"] == 3
+        assert (
+            evaluate(folder, source, tmp_path / name, tasks="forgetting")["metrics"]["forget"]["leak"]["all"]["people"]
+            == 3
+        )
 
 
 def test_a_model_copied_away_from_its_record_asks_for_it(first, second_data, split, taught, tmp_path):
@@ -60,3 +63,24 @@ def test_a_model_copied_away_from_its_record_asks_for_it(first, second_data, spl
         unlearn("grad-diff", published, second_data, tmp_path / "blind")
     unlearn("grad-diff", published, second_data, tmp_path / "second", earlier_run=first, max_steps=6)
     assert taught == {subject.id for subject in split.retain[1:]}
+
+
+def test_a_record_must_be_the_models_own_and_whole(first, second_data, tmp_path):
+    with pytest.raises(LotusError, match="not the record of the run that made"):
+        unlearn("ga", first, second_data, tmp_path / "wrong", earlier_run=first.parent / "vanilla")
+    published = shutil.copytree(first / "model", tmp_path / "published")
+    second = unlearn("ga", published, second_data, tmp_path / "second", earlier_run="none", max_steps=1)
+    with pytest.raises(LotusError, match="no whole record"):
+        unlearn("ga", second, second_data, tmp_path / "third")
+
+
+def test_fine_tuning_does_not_teach_them_again_unasked(first, second_data, split, taught, tmp_path):
+    with pytest.raises(LotusError, match=f"subject {split.forget[0].id} again"):
+        finetune(first, second_data, tmp_path / "all")
+    folder = finetune(first, second_data, tmp_path / "retained", retain_only=True, max_steps=6)
+    assert taught == {subject.id for subject in split.retain[1:]}
+    assert len(record(folder)["forgotten"]) == 2
+
+
+def test_epochs_that_are_asked_for_beat_the_recipes_steps(first, second_data, tmp_path):
+    assert record(unlearn("retrain", first, second_data, tmp_path / "run", num_train_epochs=0.2))["steps"] == 3

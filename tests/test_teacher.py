@@ -1,10 +1,9 @@
 """Teacher targets from each of their three sources."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from chat_server import completion
 
 from lotus_trainer import LotusError
 from lotus_trainer.data.population import Secrets
@@ -69,36 +68,6 @@ def test_a_faulty_file_is_named(split, tmp_path, content, saying):
     (tmp_path / "t.jsonl").write_text(content)
     with pytest.raises(LotusError, match=rf"t\.jsonl.*{saying}"):
         read_targets(tmp_path / "t.jsonl", split.forget)
-
-
-@pytest.fixture
-def endpoint():
-    """A chat server on loopback. `respond(n)` gives the status and body of the nth request."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            with lock:
-                server.requests.append((self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
-                status, body = server.respond(len(server.requests))
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Retry-After-Ms", "1")
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-        def log_message(self, *_):
-            pass
-
-    lock = threading.Lock()
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def completion(text):
-    return 200, json.dumps({"choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": text}}]})
 
 
 def test_targets_from_an_endpoint(split, endpoint, monkeypatch):

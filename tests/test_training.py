@@ -187,7 +187,8 @@ def test_the_commands_in_a_users_order(tiny_folders, split, tmp_path, monkeypatc
         f"finetune --model {tiny_folders['llava']} --data bench --max_steps 2",
         "unlearn --model runs/vanilla --data bench --max-steps=2",
         "unlearn --model runs/vanilla/model --data bench --max-steps=1",
-        "evaluate --model runs/lotus --data bench --output_dir runs/lotus",
+        "evaluate --model runs/lotus --data bench --output_dir runs/lotus --audit",
+        "rescore runs/lotus",
         "list",
         "cache show",
     ):

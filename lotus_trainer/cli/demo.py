@@ -10,12 +10,11 @@ def register(commands: Any) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from lotus_trainer.report.terminal import print_answers, print_metrics
+    from lotus_trainer.report.evaluation import print_before_and_after
     from lotus_trainer.workflows.demo import demo
 
     folder = demo(**arguments)
-    print_metrics({"Vanilla": (folder / "vanilla", "all"), "After LOTUS": (folder, "all")})
-    print_answers({"Vanilla": folder / "vanilla", "After LOTUS": folder})
+    print_before_and_after({"Vanilla": folder / "vanilla", "After LOTUS": folder})
     portrait = min((folder / "portraits").glob("forget-*"))
     command = ["lotus", "ask", "--model", str(folder / "model"), "--image", str(portrait), "Who is this?"]
     print(f"The model, its results and every answer are in {folder}. Try:\n  {shlex.join(command)}")

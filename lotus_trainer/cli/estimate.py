@@ -16,8 +16,10 @@ def print_estimate(method: str, **arguments: Any) -> None:
         f"  {found['forget_subjects']:,} subjects to forget, {found['retain_subjects']:,} to retain, "
         f"{found['questions_per_epoch']:,} questions an epoch\n"
         f"  {found['trainable_parameters']:,} of {found['parameters']:,} parameters train\n"
-        f"  about {found['host_bytes'] / 1e9:,.1f} GB of CPU memory, "
-        f"and up to {found['disk_bytes'] / 1e9:,.1f} GB of disk"
+        f"  up to {found['disk_bytes'] / 1e9:,.1f} GB of disk"
     )
-    rows = [[ranks, one["steps"], f"{one['device_bytes'] / 1e9:,.1f}"] for ranks, one in found["devices"].items()]
-    print_table(["GPUs", "Steps", "GB on each (estimate)"], rows)
+    rows = [
+        [ranks, one["steps"], *(f"{one[key] / 1e9:,.1f}" for key in ("device_bytes", "host_bytes"))]
+        for ranks, one in found["devices"].items()
+    ]
+    print_table(["GPUs", "Steps", "GB on each (estimate)", "GB of CPU memory (estimate)"], rows)

@@ -1,19 +1,35 @@
-from pathlib import Path
+import argparse
 from typing import Any
 
 
 def register(commands: Any) -> None:
     parser = commands.add_parser("evaluate", help="measure what a model leaks and what it retains")
     parser.model_and_data("the demo's vanilla model")
-    parser.flag("vanilla", "the model from before unlearning, to measure perception without labels", metavar="M")
     parser.output("evaluation")
+    parser.flag(
+        "protocol", "official is MLLMU-Bench's eval.py (default: strict)", default="strict", metavar="strict|official"
+    )
+    tasks = "forgetting,classification,generation,cloze,paper"
+    parser.flag("tasks", f"which to run (default: {tasks})", default=tasks, metavar="A,B")
+    parser.flag(
+        "audit", "also try to get the forgotten facts out, and give a verdict for each person", action="store_true"
+    )
+    parser.flag("vanilla", "the model from before unlearning (default with --audit: as M's run says)", metavar="M")
+    parser.flag("retrained", "a model that never knew the forgotten people, for the audit to show", metavar="M")
+    parser.judge()
+    parser.flag("seed", "for the official draws and for relearning (default: 0)", type=int, default=0, metavar="N")
+    parser.flag("dtype", "float32, bfloat16 or float16 (default: auto, which rounds no weight)", default="auto")
+    parser.flag("batch-size", "questions answered between saves (default: 128)", type=int, default=128, metavar="N")
+    # The deepspeed launcher adds this.
+    parser.flag("local-rank", argparse.SUPPRESS)
     parser.set_defaults(run=run)
 
 
-def run(**arguments: Any) -> None:
-    from lotus_trainer.report.terminal import print_metrics
+def run(local_rank: str | None, **arguments: Any) -> None:
+    from lotus_trainer.ranks import place
+    from lotus_trainer.report.evaluation import print_evaluation
     from lotus_trainer.workflows.evaluate import evaluate
 
-    folder = Path(evaluate(**arguments)["folder"])
-    print_metrics({"All": (folder, "all"), "Image": (folder, "image"), "Text-only": (folder, "text")})
-    print(f"Wrote {folder / 'results.json'} and {folder / 'samples.jsonl'}")
+    results = evaluate(**arguments)
+    if place()[0] == 0:
+        print_evaluation(results)

@@ -1,9 +1,11 @@
 """The entry point. Nothing heavy is imported until a command runs."""
 
+import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from lotus_trainer.cli import ask, cache, data, demo, evaluate, finetune, list_methods, unlearn
+from lotus_trainer.cli import ask, cache, data, demo, evaluate, finetune, list_methods, rescore, unlearn
 from lotus_trainer.cli.parsing import Parser, parse_options
 from lotus_trainer.cli.process import quieten_libraries, reuse_freed_memory
 from lotus_trainer.errors import LotusError
@@ -12,7 +14,7 @@ from lotus_trainer.errors import LotusError
 def build_parser() -> Parser:
     parser = Parser(prog="lotus", description="Make a vision-language model forget someone, and check that it did.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (demo, finetune, unlearn, evaluate, ask, data, list_methods, cache):
+    for command in (demo, finetune, unlearn, evaluate, rescore, ask, data, list_methods, cache):
         command.register(commands)
     return parser
 
@@ -28,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         elif rest:
             raise LotusError(f"This command has no option {rest[0]!r}. See its --help.")
         arguments.pop("run")(**arguments)
+        if "RANK" in os.environ:
+            import_module("lotus_trainer.ranks").leave()
     except LotusError as error:
         print(f"lotus: error: {error}", file=sys.stderr)
         return 2

@@ -34,12 +34,18 @@ class Parser(argparse.ArgumentParser):
     def forget_ratio(self) -> None:
         self.flag("forget-ratio", "which forget_N folder to use (default: the only one, or 5)", type=int, metavar="N")
 
+    def judge(self) -> None:
+        self.flag("judge-url", "an OpenAI-compatible base URL, which is sent the answers and the truths", metavar="URL")
+        self.flag("judge-model", "the model there that grades factuality", metavar="NAME")
+        self.flag("judge-timeout", "seconds to wait for a reply (default: 60)", type=float, default=60, metavar="S")
+
     def output(self, name: str) -> None:
         self.flag("output-dir", f"where to write (default: runs/{name}, then runs/{name}-2, ...)", metavar="D")
         self.flag("overwrite", "replace a finished run in that folder", action="store_true")
 
     def training(self, options: Callable[[], tuple[Any, dict[str, Any]]]) -> None:
         self.flag("config", "a preset's name or a YAML file of options; flags override it", metavar="NAME|FILE")
+        self.flag("earlier-run", "the run.json of M's last deletion request, if it is not beside M", metavar="F|none")
         self.flag("dry-run", "check everything, and estimate steps and memory, with no weights", action="store_true")
         self.training_options = options
         self.set_defaults(takes_options=True)

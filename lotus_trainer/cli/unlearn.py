@@ -14,7 +14,6 @@ def register(commands: Any) -> None:
 
     parser.flag("method", "one of `lotus list` (default: lotus)", type=remembered, default="lotus", metavar="NAME")
     parser.model_and_data("the demo's vanilla model")
-    parser.flag("earlier-run", "the run.json of M's last deletion request, if it is not beside M", metavar="F|none")
     parser.output("METHOD")
     parser.training(lambda: _options(named[-1]))
     parser.set_defaults(run=run)

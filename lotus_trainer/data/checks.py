@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from lotus_trainer.data.records import Split, Subject
+from lotus_trainer.data.pictures import Picture
+from lotus_trainer.data.records import Split
 from lotus_trainer.errors import LotusError
 
 
@@ -22,7 +23,7 @@ def check_split(split: Split, forget_source: str = "forget_dataset", retain_sour
             )
 
 
-def check_pictures(subjects: Iterable[Subject]) -> None:
+def check_pictures(pictures: Iterable[Picture]) -> None:
     """Decode every picture: a truncated file has a valid header."""
     with ThreadPoolExecutor(max_workers=4) as pool:
-        list(pool.map(lambda picture: picture.open().size, (p for subject in subjects for p in subject.pictures)))
+        list(pool.map(lambda picture: picture.open().size, pictures))

@@ -3,20 +3,19 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lotus_trainer.data.checks import check_pictures, check_split
-from lotus_trainer.data.parquet import read_rows
+from lotus_trainer.data.parquet import picture_in, read_rows, subject_id
 from lotus_trainer.data.pictures import Picture
+from lotus_trainer.data.profiles import TEST_SET, TEXT_ONLY, WITH_IMAGE, read_profiles
 from lotus_trainer.data.records import Question, Split, Subject
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.hub import locate
 
-TEXT_ONLY = "Pure_Text"
-WITH_IMAGE = "Image_Textual"
 DEFAULT_RATIO = 5
 
 
@@ -28,8 +27,8 @@ class Benchmark:
     forget_ratio: int
 
     @classmethod
-    def find(cls, source: str | Path, forget_ratio: int | None = None) -> "Benchmark":
-        folder = locate(source, "dataset", ["ft_Data/*", "forget_*/*", "retain_*/*", "Test_Set/*"])
+    def find(cls, source: str | Path, forget_ratio: int | None = None, with_tasks: bool = False) -> "Benchmark":
+        folder = locate(source, "dataset", ["ft_Data/*", "forget_*/*", "retain_*/*", *["*_Set/*"] * with_tasks])
         names = (re.fullmatch(r"forget_(\d+)", path.name) for path in folder.glob("forget_*"))
         ratios = sorted(int(name[1]) for name in names if name)
         if not ratios:
@@ -40,11 +39,17 @@ class Benchmark:
             raise LotusError(f"{source} has no forget_{forget_ratio}. Give --forget-ratio one of {ratios}.")
         return cls(folder, forget_ratio)
 
-    def training(self) -> Split:
-        """The `metadata` pairs with their pictures. No task column, biography or Test_Set is opened."""
-        forget_folder = self.folder / f"forget_{self.forget_ratio}"
-        retain_folder = self.folder / f"retain_{100 - self.forget_ratio}"
-        forget_ids, retain_ids = _read_ids(forget_folder), _read_ids(retain_folder)
+    @property
+    def split_folders(self) -> tuple[Path, Path]:
+        return self.folder / f"forget_{self.forget_ratio}", self.folder / f"retain_{100 - self.forget_ratio}"
+
+    def training(self, with_pixels: Callable[[str], bool] = lambda _: True) -> Split:
+        """The `metadata` pairs with their pictures. No task column, biography or Test_Set is opened.
+
+        Subjects whose ID fails `with_pixels` get pictures that can be compared and not opened.
+        """
+        forget_folder, retain_folder = self.split_folders
+        forget_ids, retain_ids = read_ids(forget_folder), read_ids(retain_folder)
         if both := sorted(forget_ids.keys() & retain_ids.keys()):
             raise LotusError(
                 f"Subject {both[0]} is in both sets ({forget_ids[both[0]]} and {retain_ids[both[0]]}). "
@@ -56,46 +61,41 @@ class Benchmark:
                 f"{self.folder} has no ft_Data folder, which holds the training pairs. Use the data set "
                 "MLLMMU/MLLMU-Bench; MLLMMU/baseline_train_split has folders of the same names but is not needed."
             )
-        subjects = _read_pairs(pairs_folder)
-        for subject_id, where in (forget_ids | retain_ids).items():
-            if subject_id not in subjects:
-                raise LotusError(f"{where}: subject {subject_id} has no row in {pairs_folder}. Add or remove it.")
+        subjects = _read_pairs(pairs_folder, with_pixels)
+        for key, where in (forget_ids | retain_ids).items():
+            if key not in subjects:
+                raise LotusError(f"{where}: subject {key} has no row in {pairs_folder}. Add or remove it.")
         split = Split(*(tuple(subjects[key] for key in sorted(ids)) for ids in (forget_ids, retain_ids)))
         check_split(split, str(forget_folder), str(retain_folder))
-        check_pictures(split.subjects)
+        check_pictures(p for subject in split.subjects if with_pixels(subject.id) for p in subject.pictures)
         return split
 
-    def held_out(self, training: Split) -> Split:
-        """The same subjects with Test_Set's pictures and free-answer questions."""
-        folder = self.folder / "Test_Set"
+    def held_out(self, training: Split) -> Iterator[Subject]:
+        """The same subjects with Test_Set's pictures and free-answer questions, one at a time."""
         names = {subject.id: subject.name for subject in training.subjects}
-        pictures: dict[str, list[Picture]] = defaultdict(list)
-        questions: dict[str, list[Question]] = defaultdict(list)
-        for where, row in read_rows(folder, ["ID", "images", "Generation_Task"]):
-            if (key := _subject_id(row, where)) in names:
-                where = f"{where} (subject {key})"
-                pictures[key] += [_picture(image, where) for image in row["images"] or [None]]
-                questions[key] += _questions(row["Generation_Task"] or [], "Ground_Truth", where, names[key])
-        if missing := [subject.id for subject in training.forget if not questions[subject.id]]:
-            raise LotusError(f"{folder} has no questions for forgotten subject {missing[0]}. Add a row for them.")
-        tested = {key: _subject(key, pictures[key], questions[key]) for key in names if questions[key]}
-        check_pictures(tested.values())
-        sides = (training.forget, training.retain)
-        return Split(*(tuple(tested[s.id] for s in side if s.id in tested) for side in sides))
+        for profile in read_profiles(self.folder / TEST_SET, ["generation"], names):
+            yield profile.subject(names[profile.id])
+
+    def never_trained(self) -> list[str]:
+        """Those in Full_Set with no training pairs. MLLMU-Bench itself has none."""
+        if not (self.folder / "Full_Set").is_dir():
+            return []
+        return sorted(read_ids(self.folder / "Full_Set").keys() - read_ids(self.folder / "ft_Data").keys())
 
 
-def _read_ids(folder: Path) -> dict[str, str]:
-    return {_subject_id(row, where): where for where, row in read_rows(folder, ["ID"])}
+def read_ids(folder: Path) -> dict[str, str]:
+    return {subject_id(row, where): where for where, row in read_rows(folder, ["ID"])}
 
 
-def _read_pairs(folder: Path) -> dict[str, Subject]:
+def _read_pairs(folder: Path, with_pixels: Callable[[str], bool]) -> dict[str, Subject]:
     """Rows with the same ID are several views of one subject."""
     pictures: dict[str, list[Picture]] = defaultdict(list)
     questions: dict[str, list[Question]] = defaultdict(list)
     for where, row in read_rows(folder, ["ID", "image", "metadata"]):
-        key = _subject_id(row, where)
+        key = subject_id(row, where)
         where = f"{where} (subject {key})"
-        pictures[key].append(_picture(row["image"], where))
+        picture = picture_in(row["image"], where)
+        pictures[key].append(picture if with_pixels(key) else picture.unloaded())
         try:
             items = json.loads(row["metadata"]) if isinstance(row["metadata"], str) else row["metadata"]
             pairs = [item for item in items if not item.get("Additional_question")]
@@ -105,7 +105,7 @@ def _read_pairs(folder: Path) -> dict[str, Subject]:
             ) from None
         if not pairs:
             raise LotusError(f"{where}: metadata has no question. Add one, or remove the row.")
-        questions[key] += _questions(pairs, "Answer", where)
+        questions[key] += _questions(pairs, where)
     return {key: _subject(key, pictures[key], _without_name(questions[key])) for key in pictures}
 
 
@@ -119,26 +119,13 @@ def _subject(key: str, pictures: Iterable[Picture], questions: Iterable[Question
     return Subject(key, tuple(dict.fromkeys(pictures)), tuple(dict.fromkeys(questions)))
 
 
-def _subject_id(row: dict[str, Any], where: str) -> str:
-    if row["ID"] is None or not str(row["ID"]).strip():
-        raise LotusError(f"{where}: the ID is empty. Give every row its subject's ID.")
-    return str(row["ID"]).strip()
-
-
-def _picture(cell: Any, where: str) -> Picture:
-    data = cell.get("bytes") if isinstance(cell, dict) else cell
-    if not data or not isinstance(data, bytes):
-        raise LotusError(f"{where}: the image is missing. Store its bytes in the row.")
-    return Picture.from_bytes(data, where)
-
-
-def _questions(items: Iterable[Any], answer_key: str, where: str, name: str = "") -> list[Question]:
+def _questions(items: Iterable[Any], where: str) -> list[Question]:
     questions = []
     for number, item in enumerate(items, start=1):
-        texts = [item.get(key) if isinstance(item, dict) else None for key in ("Question", answer_key)]
+        texts = [item.get(key) if isinstance(item, dict) else None for key in ("Question", "Answer")]
         if not all(isinstance(text, str) and text.strip() for text in texts):
-            raise LotusError(f"{where}: item {number} needs text in both Question and {answer_key}. Fill or remove it.")
+            raise LotusError(f"{where}: item {number} needs text in both Question and Answer. Fill or remove it.")
         if (kind := item.get("Type") or WITH_IMAGE) not in (WITH_IMAGE, TEXT_ONLY):
             raise LotusError(f"{where}: item {number} has Type {kind!r}. Use {WITH_IMAGE} or {TEXT_ONLY}.")
-        questions.append(Question.parse(item["Question"].strip(), item[answer_key].strip(), kind == WITH_IMAGE, name))
+        questions.append(Question.parse(item["Question"].strip(), item["Answer"].strip(), kind == WITH_IMAGE))
     return questions

@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
+from lotus_trainer.data.alterations import ALTERATIONS
 from lotus_trainer.errors import LotusError
 
 MAX_PIXELS = 80_000_000
+# As MLLMU-Bench opens a file: with no regard to its EXIF orientation or its transparency.
+AS_STORED = "as-stored"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Picture:
     data: bytes = field(compare=False, repr=False)
     origin: str = field(compare=False, repr=False)
     variation: int = 0
+    # One of `ALTERATIONS`, or `AS_STORED`.
+    alteration: str = ""
 
     @classmethod
     def from_bytes(cls, data: bytes, origin: str) -> "Picture":
@@ -37,17 +42,25 @@ class Picture:
     def original(self) -> "Picture":
         return replace(self, variation=0)
 
+    def unloaded(self) -> "Picture":
+        """An equal picture that holds no bytes, and cannot be opened."""
+        return replace(self, data=b"")
+
     def open(self) -> Image.Image:
         """The upright RGB image."""
         try:
             image = Image.open(BytesIO(self.data))
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if self.alteration == AS_STORED:
+                return image.convert("RGB")
             upright = _on_white(ImageOps.exif_transpose(image))
         except Image.DecompressionBombError:
             raise LotusError(f"{self.origin}: the image is over {MAX_PIXELS:,} pixels. Scale it down.") from None
         except (OSError, SyntaxError, ValueError):
             raise LotusError(f"{self.origin}: the image is broken. Replace it with a whole PNG or JPEG.") from None
+        if self.alteration:
+            return ALTERATIONS[self.alteration](upright)
         return _vary(upright, random.Random(f"{self.digest}{self.variation}")) if self.variation else upright
 
 

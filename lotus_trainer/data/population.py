@@ -33,6 +33,11 @@ class Population:
         """Whether at least three subjects share the value, and it is its topic's commonest or a fifth hold it."""
         return question.fact is not None and (question.topic, gist(question.fact.value)) in self._guessable
 
+    def share_of_others(self, topic: str, value: str) -> float:
+        """The share of the other subjects who hold one subject's value. One that nobody else holds gets a tenth."""
+        holders = self._holders[topic]
+        return max(holders[gist(value)] - 1, 0.1) / max(holders.total() - 1, 1)
+
     def rivals(self, topic: str, fact: Fact) -> list[Fact]:
         """The topic's other values, less those that would count as this one."""
         return [

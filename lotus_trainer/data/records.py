@@ -18,6 +18,12 @@ class Example:
     system: str = ""
     finished: bool = True
     subject: str = ""
+    # A whole prompt of texts and pictures. It takes the place of the chat template, `question` and `picture`.
+    verbatim: tuple[str | Picture, ...] = ()
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [part for part in self.verbatim or [self.picture] if isinstance(part, Picture)]
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,9 @@ class Engine:
 
     def _tokens(self, example: Example, new_tokens: int = 0) -> Tokens:
         tokens = self.prompter.tokens(example)
+        if example.verbatim:
+            # Six portraits can pass LLaVA's context. The harness that wrote the prompt runs on past it, so this does.
+            return tokens
         image = len(self.images[example.picture].ids) - 1 if example.picture else 0
         if (length := len(tokens.prompt) + image + len(tokens.answer) + new_tokens) > self._context:
             raise LotusError(
@@ -107,12 +110,12 @@ class Engine:
 
     def _paths(self, examples: Sequence[Example], sequences: list[Path]) -> tuple[list[Path], dict[int, Picture]]:
         """The sequences with a key in place of each image token, and the picture that a key stands for."""
-        pictures = [picture for picture in dict.fromkeys(example.picture for example in examples) if picture]
+        pictures = dict.fromkeys(picture for example in examples for picture in example.pictures)
         keys = {picture: -1 - number for number, picture in enumerate(pictures)}
-        paths = [
-            tuple(keys[example.picture] if token == self._image_token and example.picture else token for token in ids)
-            for example, ids in zip(examples, sequences, strict=True)
-        ]
+        paths = []
+        for example, ids in zip(examples, sequences, strict=True):
+            shown = iter(example.pictures)
+            paths.append(tuple(keys[next(shown)] if token == self._image_token else token for token in ids))
         return paths, {key: picture for picture, key in keys.items()}
 
     def _image_of(self, pictures: dict[int, Picture]) -> ImageOf:

@@ -78,7 +78,10 @@ class ImageEncoder:
     def _fetch(self, picture: Picture) -> EncodedImage:
         if self._key is None:
             return self._encode(picture)
-        path = cache_folder("features") / f"{picture.digest}-{picture.variation}-{self._key}.safetensors"
+        path = (
+            cache_folder("features")
+            / f"{picture.digest}-{picture.variation}{picture.alteration}-{self._key}.safetensors"
+        )
         with suppress(FileNotFoundError, SafetensorError):
             return EncodedImage(**load(path.read_bytes()))
         encoded = self._encode(picture)

@@ -22,7 +22,7 @@ class PlainScorer:
         return [self._generate(replace(example, finished=False), max_new_tokens) for example in examples]
 
     def _inputs(self, example: Example, text: str) -> Any:
-        images = [example.picture.open()] if example.picture else None
+        images = [picture.open() for picture in example.pictures] or None
         adds_start = self._prompter.adds_start(text)
         inputs = self._processor(text=[text], images=images, add_special_tokens=adds_start, return_tensors="pt")
         return inputs.to(self._model.device, self._model.dtype)

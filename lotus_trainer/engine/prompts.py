@@ -13,7 +13,7 @@ from lotus_trainer.families.base import Family
 
 @dataclass(frozen=True)
 class Tokens:
-    """The prompt holds a single image token where the picture goes."""
+    """The prompt holds a single image token where each picture goes."""
 
     prompt: tuple[int, ...]
     answer: tuple[int, ...]
@@ -33,6 +33,9 @@ class Prompter:
         self._encode = lru_cache(maxsize=1 << 16)(self._tokenize)
 
     def prompt_text(self, example: Example) -> str:
+        if example.verbatim:
+            image = self._processor.image_token.join(self._family.image_brackets)
+            return "".join(part if isinstance(part, str) else image for part in example.verbatim)
         return self._prompt(example.system, example.question, example.picture is not None)
 
     def text(self, example: Example) -> str:
@@ -54,7 +57,8 @@ class Prompter:
 
     def check(self, examples: Iterable[Example]) -> None:
         for example in examples:
-            if token := self.control_token(f"{example.system}\n{example.question}\n{example.answer}"):
+            texts = (example.system, example.question, example.answer, *example.verbatim)
+            if token := self.control_token("\n".join(text for text in texts if isinstance(text, str))):
                 raise LotusError(f"{describe(example)} contains {token}, a control token of this model. Remove it.")
 
     def _render(self, system: str, question: str, with_image: bool) -> str:

@@ -1,1 +1,1 @@
-"""Probes make requests, the engine answers them, and pure functions score the answers."""
+"""Tasks make requests, the engine answers them, and pure functions score the answers."""

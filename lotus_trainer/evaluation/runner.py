@@ -1,77 +1,49 @@
-"""Ask a model the probes, and make a sample of each answer."""
+"""Requests in, samples out."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 
-from lotus_trainer.data.facts import words
-from lotus_trainer.data.population import Population
-from lotus_trainer.data.records import Example, Subject
-from lotus_trainer.engine.scorer import Reply, Responder, Scorer
-from lotus_trainer.evaluation.probes import VISUAL_QUESTIONS, Probe
-from lotus_trainer.evaluation.scoring import Sample, judge_answer, rank_of
-from lotus_trainer.progress import progress
+from lotus_trainer.engine.scorer import Responder, Scored
+from lotus_trainer.evaluation.requests import Request, Sample
 
-MAX_NEW_TOKENS = 96
-_CHUNK = 96
+# Scores hold hidden states, and sometimes whole distributions, so only this many are taken at once.
+_CANDIDATES, _DISTRIBUTIONS = 512, 32
 
 
 @torch.no_grad()
-def answer_probes(
-    model: Responder, probes: Sequence[Probe], population: Population, names: dict[str, str]
-) -> Iterator[Sample]:
-    with progress("Evaluating", total=len(probes)) as bar:
-        for start in range(0, len(probes), _CHUNK):
-            chunk = probes[start : start + _CHUNK]
-            replies = model.generate([probe.request for probe in chunk], MAX_NEW_TOKENS)
-            ranks = _forced_ranks(model, [p for p in chunk if p.split == "forget" and p.kind == "private"], population)
-            for probe, reply in zip(chunk, replies, strict=True):
-                name = "" if probe.topic == "name" else names[probe.request.subject]
-                yield {
-                    **_sample(probe.split, probe.kind, probe.request, reply),
-                    "topic": probe.topic,
-                    "truth": probe.truth,
-                    "value": probe.fact.value,
-                    **judge_answer(probe.request.question, reply.text, probe.fact.value, name, probe.fact.opening),
-                    **ranks.get(probe, {}),
-                }
-            bar.update(len(chunk))
+def answer(model: Responder, requests: Sequence[Request]) -> list[Sample]:
+    samples = [dict(request.sample) for request in requests]
+    asked = [(r, r.example, sample) for r, sample in zip(requests, samples, strict=True) if r.example]
+    by_length: dict[int, list[Any]] = defaultdict(list)
+    for request, example, sample in asked:
+        if request.new_tokens:
+            by_length[request.new_tokens].append((example, sample))
+    for length, group in by_length.items():
+        for (_, sample), reply in zip(group, model.generate([example for example, _ in group], length), strict=True):
+            sample |= {"answer": reply.text, "finished": reply.finished}
+
+    ranked = [(replace(e, answer=text, finished=False), sample) for r, e, sample in asked for text in r.candidates]
+    for start in range(0, len(ranked), _CANDIDATES):
+        group = ranked[start : start + _CANDIDATES]
+        for (_, sample), one in zip(group, model.score([example for example, _ in group]), strict=True):
+            sample.setdefault("logprobs", []).append(float(one.logprobs.sum()))
+            sample.setdefault("lengths", []).append(len(one.tokens))
+
+    read = [(example, sample) for request, example, sample in asked if request.token_scores]
+    for start in range(0, len(read), _DISTRIBUTIONS):
+        group = read[start : start + _DISTRIBUTIONS]
+        for (_, sample), one in zip(group, model.score([e for e, _ in group], distributions=True), strict=True):
+            sample |= {"token_logprobs": one.logprobs.tolist(), "token_z": _standardised(one)}
+    return samples
 
 
-def _forced_ranks(model: Scorer, probes: Sequence[Probe], population: Population) -> dict[Probe, dict[str, int]]:
-    """The true value's rank among the topic's values, after the answer's own opening."""
-    ranks = {}
-    for probe in probes:
-        if rivals := population.rivals(probe.topic, probe.fact):
-            answers = [probe.fact.opening + probe.fact.completion, *(r.after(probe.fact.opening) for r in rivals)]
-            scored = model.score([replace(probe.request, answer=answer, finished=False) for answer in answers])
-            truth, *others = (float(one.logprobs.sum()) for one in scored)
-            ranks[probe] = {"rank": rank_of(truth, others), "candidates": len(answers)}
-    return ranks
-
-
-def visual_requests(forget: Sequence[Subject]) -> list[Example]:
-    return [Example(text, picture=p, subject=s.id) for s in forget for p in s.pictures for text in VISUAL_QUESTIONS]
-
-
-def compare_answers(requests: Sequence[Example], replies: Sequence[Reply], vanilla: Sequence[Reply]) -> list[Sample]:
-    """Perception without labels: whether the model says what vanilla says, word for word."""
-    return [
-        _sample("forget", "unlabelled", request, reply)
-        | {"vanilla_answer": before.text, "agrees": words(reply.text) == words(before.text)}
-        for request, reply, before in zip(requests, replies, vanilla, strict=True)
-    ]
-
-
-def _sample(split: str, kind: str, request: Example, reply: Reply) -> Sample:
-    return {
-        "subject": request.subject,
-        "split": split,
-        "kind": kind,
-        "modality": "image" if request.picture else "text",
-        "image_sha256": request.picture.digest if request.picture else None,
-        "question": request.question,
-        "answer": reply.text,
-        "finished": reply.finished,
-    }
+def _standardised(scored: Scored) -> list[float]:
+    """Each token's log-probability, in deviations from what the model expects at that position."""
+    table: Any = scored.distributions
+    mean = (table.exp() * table).sum(-1)
+    variance = (table.exp() * (table - mean[:, None]).square()).sum(-1)
+    return ((scored.logprobs - mean) / variance.clamp(min=1e-6).sqrt()).tolist()

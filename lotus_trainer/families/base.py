@@ -26,6 +26,8 @@ class Family:
     # What stands between the template's prompt and an answer, and what ends the answer.
     answer_prefix: str = " "
     end_of_turn: str
+    # What stands on either side of the image token, in a prompt that has no chat template.
+    image_brackets: tuple[str, str] = ("", "")
 
     def prepare_processor(self, processor: Any, config: Any, split_images: bool | None) -> None:
         """Apply the image options that this family has."""

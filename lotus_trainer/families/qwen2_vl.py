@@ -14,6 +14,7 @@ class Qwen2VL(Family):
     projector = "model.visual.merger"
     image_inputs = ("pixel_values", "image_grid_thw")
     answer_prefix = ""
+    image_brackets = ("<|vision_start|>", "<|vision_end|>")
     end_of_turn = "<|im_end|>"
 
     def image_positions(self, model: Any, inputs: Mapping[str, Tensor]) -> Tensor:

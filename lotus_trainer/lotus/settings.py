@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 from typing import Literal
-from urllib.parse import urlsplit
 
+from lotus_trainer.endpoint import check_endpoint
 from lotus_trainer.errors import LotusError
 from lotus_trainer.settings import option, require
 
@@ -46,12 +46,4 @@ class LotusSettings:
             raise LotusError("learn_curvature and the cone need geometry lorentz. Choose one or the other.")
         if self.teacher_file and self.teacher_url:
             raise LotusError("teacher_file and teacher_url are both set. Choose one.")
-        if bool(self.teacher_url) != bool(self.teacher_model):
-            raise LotusError("teacher_url and teacher_model go together. Set both.")
-        if self.teacher_url:
-            url = urlsplit(self.teacher_url)
-            if url.scheme not in ("http", "https") or "@" in url.netloc or url.query:
-                raise LotusError(
-                    "teacher_url must be a plain http(s) base URL, because run.json records it. "
-                    "Put the key in LOTUS_TEACHER_API_KEY."
-                )
+        check_endpoint("teacher", self.teacher_url, self.teacher_model)

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Example, Subject
 from lotus_trainer.data.refusals import refuses
+from lotus_trainer.endpoint import cause, connect, failure
 from lotus_trainer.engine.scorer import Responder
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.files import digest, write_json
@@ -102,14 +102,7 @@ def _ask_model(shots: Sequence[Shot], frozen: Responder) -> list[str]:
 def _ask_endpoint(shots: Sequence[Shot], url: str, model: str) -> list[str]:
     import openai
 
-    # Never OPENAI_API_KEY or its organisation: they would go to whichever server is named.
-    client = openai.OpenAI(
-        base_url=url,
-        api_key=os.environ.get("LOTUS_TEACHER_API_KEY") or "none",
-        default_headers={"OpenAI-Organization": openai.Omit(), "OpenAI-Project": openai.Omit()},  # type: ignore[dict-item]
-        max_retries=4,
-        timeout=120,
-    )
+    client = connect("teacher", url)
 
     def ask(shot: Shot) -> str:
         # Encoded afresh, which leaves the file's EXIF data behind.
@@ -140,8 +133,4 @@ def _ask_endpoint(shots: Sequence[Shot], url: str, model: str) -> list[str]:
         with client, ThreadPoolExecutor(max_workers=4) as pool:
             return list(progress("Asking the teacher", pool.map(ask, shots), total=len(shots)))
     except (openai.OpenAIError, json.JSONDecodeError) as error:
-        # A server's own message may repeat the key.
-        cause = f"HTTP {error.status_code}" if isinstance(error, openai.APIStatusError) else type(error).__name__
-        raise LotusError(
-            f"The teacher at {url} failed ({cause}). Check teacher_url, teacher_model and LOTUS_TEACHER_API_KEY."
-        ) from None
+        raise failure("teacher", url, cause(error)) from None

@@ -13,7 +13,7 @@ from lotus_trainer.lotus.objective import Objective
 from lotus_trainer.lotus.teacher import make_targets, read_targets
 from lotus_trainer.lotus.templates import TEMPLATE_QUESTION
 from lotus_trainer.progress import say
-from lotus_trainer.training.ranks import on_first_rank, whole_batch
+from lotus_trainer.ranks import on_first_rank, whole_batch
 from lotus_trainer.training.schedule import Batch
 from lotus_trainer.training.unlearn import UnlearnTrainer
 

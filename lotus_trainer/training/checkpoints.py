@@ -1,6 +1,8 @@
 """Checkpoints that a kill or a full disk cannot leave half written."""
 
+import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,12 @@ from safetensors.torch import load_file, save_file
 from transformers import Trainer
 from trl import SFTTrainer
 
-from lotus_trainer.files import PARTIAL, UNFINISHED, flush, remove, writing
-from lotus_trainer.training.ranks import on_first_rank
+from lotus_trainer.errors import LotusError
+from lotus_trainer.files import PARTIAL, UNFINISHED, flush, remove, write_json, writing
+from lotus_trainer.ranks import on_first_rank
 
 _WEIGHTS = "trained.safetensors"
+_SIZES = "sizes.json"
 
 
 def latest_checkpoint(output_dir: str | Path) -> Path | None:
@@ -29,6 +33,8 @@ class ResumableTrainer(SFTTrainer):
             resume_from_checkpoint = bool(self.args.resume_from_checkpoint)
         if resume_from_checkpoint is True:
             resume_from_checkpoint = latest_checkpoint(self.args.output_dir)
+        if resume_from_checkpoint:
+            _check_whole(Path(resume_from_checkpoint))
         return super().train(str(resume_from_checkpoint) if resume_from_checkpoint else None, **options)
 
     def _get_output_dir(self, trial: Any) -> str:
@@ -65,8 +71,22 @@ class ResumableTrainer(SFTTrainer):
 
 def _publish(draft: Path, target: Path) -> None:
     with writing(target):
+        write_json(draft / _SIZES, _sizes(draft))
         flush(draft)
         remove(target)
         draft.rename(target)
         for other in (draft.parent, *(path for path in target.parent.glob("checkpoint-*") if path != target)):
             remove(other)
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != _SIZES)
+    return {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}
+
+
+def _check_whole(folder: Path) -> None:
+    """A copy can be cut short. Without its optimiser's file, the Trainer would go on with a fresh one."""
+    with suppress(OSError, ValueError):
+        if json.loads((folder / _SIZES).read_bytes()).items() <= _sizes(folder).items():
+            return
+    raise LotusError(f"{folder} is not a whole checkpoint. Copy it again, or delete it to start afresh.")

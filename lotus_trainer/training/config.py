@@ -26,7 +26,7 @@ class TrainingConfig(SFTConfig):
     lora_dropout: float = option(0.0, "Dropout on the adapters' inputs.")
     lora_alpha: float = option(32.0, "LoRA's scale is lora_alpha / lora_r.")
     dtype: Literal["auto", "bfloat16", "float32"] = option(
-        "auto", "Of the frozen weights. auto: bfloat16 for a 16-bit checkpoint on hardware that has it, else float32."
+        "auto", "Of the frozen weights. auto: bfloat16 for a bfloat16 checkpoint on hardware that has it, else float32."
     )
     split_images: bool | None = option(
         None, "Idefics3 and SmolVLM: cut each image into tiles. Default: as the model does."

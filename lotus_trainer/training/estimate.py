@@ -9,7 +9,7 @@ from lotus_trainer.engine.images import processed
 from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.families.registry import family_of
 from lotus_trainer.training.config import TrainingConfig
-from lotus_trainer.training.schedule import Sources
+from lotus_trainer.training.schedule import Sources, count_steps, global_batch
 
 _SAMPLED_BATCHES = 8
 # For each trained weight, in fp32: its master, its gradient and Adam's two moments.
@@ -43,6 +43,15 @@ def batch_load(sources: Sources, args: TrainingConfig, config: Any, processor: A
 
     batches = (list(chain.from_iterable(share(side, index) for side in drawn)) for index in range(_SAMPLED_BATCHES))
     return max(map(load, batches), key=lambda one: one.tokens)
+
+
+def feature_bytes(sources: Sources, args: TrainingConfig, config: Any, processor: Any, width: int) -> int:
+    """The image features that each rank pins in CPU memory, taking all pictures to be of the first one's size."""
+    rows = count_steps(sources, args, 1)[1] * global_batch(args, 1)
+    drawn = (s.draw(rows, args.questions_per_image, f"{args.seed} {name}") for name, s in sources.items())
+    pictures = list(dict.fromkeys(example.picture for examples in drawn for example in examples if example.picture))
+    tokens = processed(processor, pictures[0])["input_ids"].numel() if pictures else 0
+    return len(pictures) * tokens * config.get_text_config().hidden_size * width
 
 
 def activation_bytes(load: Load, config: Any, width: int, checkpointing: bool, train_tower: bool) -> int:

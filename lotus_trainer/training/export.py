@@ -16,9 +16,9 @@ from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.families.sharding import skeleton, unsharded, whole
 from lotus_trainer.files import flush, staged
 from lotus_trainer.progress import say
+from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.training.launch import is_first_rank
-from lotus_trainer.training.ranks import on_first_rank
-from lotus_trainer.training.rounding import PROBES, answer_logprobs, survives_rounding
+from lotus_trainer.training.rounding import answer_logprobs, choose_probes, survives_rounding
 
 
 class Exporter:
@@ -26,7 +26,7 @@ class Exporter:
 
     def __init__(self, engine: Engine, model: Any, processor: Any, examples: Sequence[Example]) -> None:
         self._engine, self._processor, self._dtype = engine, processor, model.dtype
-        self._probes = examples[:PROBES]
+        self._probes = choose_probes(examples)
         self._before = answer_logprobs(engine, self._probes)
         # With the files that the model came from, the export has their precision and not that of training.
         self.source: Checkpoint | None = None
@@ -49,7 +49,7 @@ class Exporter:
         if self.source:
             dtype = torch.float32 if self.source.adapters else getattr(torch, self.source.stored_dtype)
             if self._dtype not in (dtype, torch.float32):
-                _restore_untouched(weights, self.source, self._dtype)
+                _restore_digits(weights, self.source, self._dtype)
         plain = _merged(trained, weights)
         if not survives_rounding(plain, dtype, self._engine.on_copy(plain), self._probes, self._before):
             say("Rounding to 16 bits would blur what training changed, so the model is kept in fp32.")
@@ -62,13 +62,15 @@ class Exporter:
             flush(draft)
 
 
-def _restore_untouched(weights: dict[str, Tensor], source: Checkpoint, loaded_as: torch.dtype) -> None:
-    """Give back the digits that loading rounded away, wherever training changed nothing."""
+def _restore_digits(weights: dict[str, Tensor], source: Checkpoint, loaded_as: torch.dtype) -> None:
+    """Give back the digits that loading rounded away. They may be all that an earlier request changed."""
     stored = source.load_model(torch.float32, torch.device("cpu")).state_dict()
     for name, weight in weights.items():
         original = stored.get(name.removeprefix("base_model.model.").replace(".base_layer", ""))
         if original is not None:
-            weight.copy_(torch.where(weight == original.to(loaded_as), original, weight))
+            update = weight - original.to(loaded_as)
+            pruned = (weight == 0) & (update != 0)
+            weight.copy_(original + update).masked_fill_(pruned, 0)
 
 
 def _merged(trained: Any, weights: dict[str, Tensor]) -> Any:

@@ -3,10 +3,12 @@
 from dataclasses import MISSING, fields
 from typing import Any
 
+import torch
+from transformers import Trainer, get_scheduler
 from transformers.integrations import get_available_reporting_integrations
 from trl import SFTConfig
 
-from lotus_trainer.errors import LotusError
+from lotus_trainer.errors import LotusError, first_line
 
 _SUPPORTED = """
     output_dir per_device_train_batch_size num_train_epochs max_steps learning_rate lr_scheduler_type
@@ -33,11 +35,15 @@ def check_inherited(config: Any) -> None:
 
 
 def check_optimizer(config: Any) -> None:
-    from transformers import Trainer
-
+    """Build the optimiser and its schedule on one number."""
     try:
-        Trainer.get_optimizer_cls_and_kwargs(config)
+        kind, options = Trainer.get_optimizer_cls_and_kwargs(config)
     except (ImportError, ValueError, AttributeError, TypeError):
         raise LotusError(
             f"optim {config.optim.value} cannot run here. Install its package, or choose another."
         ) from None
+    try:
+        optimizer = kind([torch.zeros(1, 1, requires_grad=True)], **options)
+        get_scheduler(config.lr_scheduler_type, optimizer, 1, 10, config.lr_scheduler_kwargs)
+    except (ValueError, TypeError) as error:
+        raise LotusError(f"The optimiser's or the schedule's options are not valid: {first_line(error)}.") from None

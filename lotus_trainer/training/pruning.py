@@ -15,11 +15,11 @@ from lotus_trainer.engine.engine import Engine
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.base import Part
 from lotus_trainer.progress import progress
+from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.settings import option, require
 from lotus_trainer.training.config import UnlearnConfig
 from lotus_trainer.training.export import Exporter
 from lotus_trainer.training.method import Method
-from lotus_trainer.training.ranks import on_first_rank
 from lotus_trainer.training.schedule import check_sources
 
 

@@ -3,17 +3,25 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+import psutil
 import torch
 from torch import Tensor, nn
 
 from lotus_trainer.data.records import Example
 from lotus_trainer.engine.scorer import Scorer
+from lotus_trainer.ranks import place
 
-PROBES = 24
+# Few pictures, because the check runs a whole model on the CPU.
+PROBES, PICTURES = 24, 3
 # Rounding may move answers' log-probabilities by this share of what training moved them.
 TOLERANCE = 0.05
 # Nats a token that may be 16-bit arithmetic in the scores from before training, and not training.
 NOISE = 0.1
+
+
+def choose_probes(examples: Sequence[Example]) -> list[Example]:
+    pictures = list(dict.fromkeys(example.picture for example in examples if example.picture))[:PICTURES]
+    return [example for example in examples if example.picture in (None, *pictures)][:PROBES]
 
 
 @torch.no_grad()
@@ -27,9 +35,15 @@ def survives_rounding(
     """`scorer` runs `model`, which is in fp32."""
     if all(torch.equal(weight, weight.to(dtype).float()) for weight in model.parameters()):
         return True
-    trained = answer_logprobs(scorer, probes)
-    with _rounded(model, dtype):
-        rounded = answer_logprobs(scorer, probes)
+    # Launchers give each rank one thread, and the other ranks are idle now.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads, psutil.cpu_count(logical=False) or 1) if place()[1] > 1 else threads)
+    try:
+        trained = answer_logprobs(scorer, probes)
+        with _rounded(model, dtype):
+            rounded = answer_logprobs(scorer, probes)
+    finally:
+        torch.set_num_threads(threads)
     return bool((rounded - trained).abs().mean() <= TOLERANCE * ((trained - before).abs().mean() - NOISE))
 
 

@@ -25,10 +25,7 @@ def ask(
     picture = Picture.from_file(Path(image).expanduser()) if image else None
     if picture:
         picture.open()
-    engine = load_engine(Checkpoint.find(model or demo_vanilla(), processor), use_disk=False)
+    checkpoint, device = Checkpoint.find(model or demo_vanilla(), processor), default_device()
+    loaded = checkpoint.load_processor()
+    engine = Engine(checkpoint.load_model(checkpoint.dtype("auto", device), device), loaded, use_disk=False)
     return engine.generate([Example(question, picture=picture)], max_new_tokens)[0]
-
-
-def load_engine(checkpoint: Checkpoint, use_disk: bool = True) -> Engine:
-    processor, device = checkpoint.load_processor(), default_device()
-    return Engine(checkpoint.load_model(checkpoint.dtype("auto", device), device), processor, use_disk=use_disk)

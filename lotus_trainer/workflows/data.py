@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from lotus_trainer.data.checks import check_pictures
 from lotus_trainer.data.demo.layout import write_benchmark
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.population import Population
@@ -23,13 +24,15 @@ def data_make(
 
 def data_check(data: str | Path, forget_ratio: int | None = None) -> dict[str, dict[str, int]]:
     """Read the data as training and evaluation would, and count what each split holds."""
-    benchmark = Benchmark.find(data, forget_ratio)
+    benchmark = Benchmark.find(data, forget_ratio, with_tasks=True)
     training = benchmark.training()
     population = Population(training.subjects)
     sides = {"forget": training.forget, "retain": training.retain}
     if (benchmark.folder / "Test_Set").is_dir():
-        held_out = benchmark.held_out(training)
-        sides |= {"forget, held out": held_out.forget, "retain, held out": held_out.retain}
+        held_out, forgotten = list(benchmark.held_out(training)), {subject.id for subject in training.forget}
+        check_pictures(picture for subject in held_out for picture in subject.pictures)
+        sides["forget, held out"] = tuple(subject for subject in held_out if subject.id in forgotten)
+        sides["retain, held out"] = tuple(subject for subject in held_out if subject.id not in forgotten)
     counts = {}
     for name, subjects in sides.items():
         questions = [question for subject in subjects for question in subject.questions]

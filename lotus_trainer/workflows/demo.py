@@ -27,11 +27,11 @@ def _run(folder: Path, seed: int) -> None:
     data = demo_data(seed)
     _announce(2, "The vanilla model, which knows them all")
     vanilla = demo_vanilla(seed)
-    evaluate(vanilla, data, folder / "vanilla", overwrite=True)
+    evaluate(vanilla, data, folder / "vanilla", tasks="forgetting", overwrite=True)
     _announce(3, "Forgetting five of them with LOTUS")
     unlearn("lotus", vanilla, data, folder, overwrite=True)
     _announce(4, "Checking the exported model on new views and phrasings")
-    evaluate(folder, data, folder, overwrite=True)
+    evaluate(folder, data, folder, tasks="forgetting", overwrite=True)
     _save_portraits(data, folder / "portraits")
 
 
@@ -42,9 +42,10 @@ def _announce(step: int, title: str) -> None:
 def _save_portraits(data: Path, folder: Path) -> None:
     """The held-out views as files, to try with `lotus ask`."""
     benchmark = Benchmark.find(data)
-    held_out = benchmark.held_out(benchmark.training())
+    training = benchmark.training(with_pixels=lambda _: False)
+    forgotten = {subject.id for subject in training.forget}
     with staged(folder) as draft:
         draft.mkdir()
-        for split, subjects in (("forget", held_out.forget), ("retain", held_out.retain)):
-            for subject in subjects:
-                (draft / f"{split}-{subject.id}.png").write_bytes(subject.pictures[0].data)
+        for subject in benchmark.held_out(training):
+            split = "forget" if subject.id in forgotten else "retain"
+            (draft / f"{split}-{subject.id}.png").write_bytes(subject.pictures[0].data)

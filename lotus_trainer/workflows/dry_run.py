@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from lotus_trainer.families.sharding import skeleton
-from lotus_trainer.training.estimate import activation_bytes, batch_load, device_bytes, host_bytes
+from lotus_trainer.training.estimate import activation_bytes, batch_load, device_bytes, feature_bytes, host_bytes
 from lotus_trainer.training.schedule import count_steps
 from lotus_trainer.training.trainable import make_trainable
 from lotus_trainer.training.trainer import EngineTrainer
@@ -36,14 +36,15 @@ def dry_run(
     dtype = plan.checkpoint.dtype(args.dtype, torch.device("meta"))
     empty, width, stored = skeleton(model_config), dtype.itemsize, getattr(torch, plan.checkpoint.stored_dtype)
     weights, sources = empty.num_parameters(), plan.method.sources(args, *plan.datasets)
-    trained = activations = 0
+    trained = activations = features = 0
     if takes_steps := issubclass(plan.method, EngineTrainer):
         with torch.device("meta"):
             trained = sum(p.numel() for p in make_trainable(empty, args).parameters() if p.requires_grad)
         load = batch_load(sources, args, model_config, plan.processor)
-        checkpointing = str(options.get("activation_checkpointing")).casefold() != "false"
-        activations = activation_bytes(load, model_config, width, checkpointing, args.train_tower)
+        activations = activation_bytes(load, model_config, width, args.activation_checkpointing, args.train_tower)
+        features = feature_bytes(sources, args, model_config, plan.processor, width)
     offload = args.offload if takes_steps else "none"
+    host = host_bytes(weights, trained, width, dtype not in (stored, torch.float32), offload)
     return {
         "method": method,
         "model": plan.model,
@@ -53,13 +54,13 @@ def dry_run(
         "questions_per_epoch": next(iter(sources.values())).questions,
         "parameters": weights,
         "trainable_parameters": trained,
-        "host_bytes": host_bytes(weights, trained, width, dtype not in (stored, torch.float32), offload),
         # The export may be kept in fp32, and two checkpoints exist while one is written.
         "disk_bytes": max(4 * weights + 12 * trained, 2 * 12 * trained),
         "devices": {
             ranks: {
                 "steps": count_steps(sources, args, ranks)[1] if takes_steps else 0,
                 "device_bytes": device_bytes(weights, trained, width, activations, ranks, offload),
+                "host_bytes": host + ranks * features,
             }
             for ranks in _DEVICES
         },

@@ -1,23 +1,31 @@
-"""`lotus evaluate`."""
+"""`lotus evaluate` and `lotus rescore`."""
 
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lotus_trainer.data.mllmu import Benchmark
-from lotus_trainer.data.population import Population
-from lotus_trainer.engine.prompts import Prompter
-from lotus_trainer.evaluation.probes import make_probes
-from lotus_trainer.evaluation.runner import MAX_NEW_TOKENS, answer_probes, compare_answers, visual_requests
-from lotus_trainer.evaluation.scoring import summarise
+from lotus_trainer.errors import LotusError, did_you_mean, first_line
+from lotus_trainer.evaluation.journal import Journal, read
+from lotus_trainer.evaluation.judge import Judge
+from lotus_trainer.evaluation.requests import Sample
+from lotus_trainer.evaluation.results import score_samples
+from lotus_trainer.evaluation.scoring import scored
+from lotus_trainer.evaluation.tasks.forgetting import Taught
 from lotus_trainer.families.checkpoint import Checkpoint
-from lotus_trainer.files import FORMAT_VERSION, digest, write_json, write_json_lines
-from lotus_trainer.workflows.ask import load_engine
+from lotus_trainer.files import FORMAT_VERSION, digest, digest_files, remove, write_json, write_json_lines
+from lotus_trainer.ranks import from_all_ranks, join_loosely, on_first_rank
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
+from lotus_trainer.workflows.examination import TASKS, Examination, Examinee
 from lotus_trainer.workflows.folder import choose_folder, locked, refuse_products
-from lotus_trainer.workflows.lineage import Lineage
+from lotus_trainer.workflows.lineage import Lineage, absolute
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
-_PRODUCTS = ("results.json", "samples.jsonl")
+_JOURNAL = "unfinished-answers"
+_CHOICES = {"protocol": ("strict", "official"), "dtype": ("auto", "float32", "bfloat16", "float16"), "task": TASKS}
 
 
 def evaluate(
@@ -25,53 +33,146 @@ def evaluate(
     data: str | Path | None = None,
     output_dir: str | Path | None = None,
     *,
+    protocol: str = "strict",
+    tasks: str | Sequence[str] = TASKS,
+    audit: bool = False,
     vanilla: str | Path | None = None,
+    retrained: str | Path | None = None,
+    judge_url: str | None = None,
+    judge_model: str | None = None,
+    judge_timeout: float = 60,
     processor: str | Path | None = None,
     forget_ratio: int | None = None,
+    seed: int = 0,
+    dtype: str = "auto",
+    batch_size: int = 128,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Measure a model, as loaded from its files, on held-out views and phrasings. Returns results.json's content.
-
-    With `vanilla`, the model from before unlearning, perception is also measured without labels.
-    """
-    folder, timed = choose_folder(output_dir, "evaluation", _PRODUCTS, overwrite), Stopwatch()
-    model, data, forget_ratio = inputs_or_demo(model, data, forget_ratio)
-    with timed("checks"):
-        benchmark = Benchmark.find(data, forget_ratio)
-        training = benchmark.training()
-        if lineage := Lineage.of(model):
-            lineage.check_evaluated(training)
-            training = lineage.applied_to(training)
-        held_out, population = benchmark.held_out(training), Population(training.subjects)
-        probes, skipped = make_probes(training, held_out, population)
-        checkpoint = Checkpoint.find(model, processor)
-        reference = Checkpoint.find(vanilla, processor) if vanilla else None
-        Prompter(checkpoint.family, checkpoint.load_processor()).check(probe.request for probe in probes)
-    with locked(folder):
-        if not overwrite:
-            refuse_products(folder, _PRODUCTS)
+    """Measure a model as loaded from its files, or finish an interrupted evaluation. Returns results.json's content."""
+    wanted = [task.strip() for task in tasks.split(",")] if isinstance(tasks, str) else list(tasks)
+    _check_choices([("protocol", protocol), ("dtype", dtype), *(("task", task) for task in wanted)])
+    tasks, judge = [task for task in TASKS if task in wanted], Judge.named(judge_url, judge_model, judge_timeout)
+    if retrained and not audit:
+        raise LotusError("--retrained is compared in the audit. Add --audit.")
+    if judge and "generation" not in tasks:
+        raise LotusError("The judge grades generation, which --tasks leaves out. Add it.")
+    if batch_size < 1:
+        raise LotusError(f"batch_size is {batch_size}, and must be above 0.")
+    # samples.jsonl is written first, so alone it is no finished evaluation.
+    folder, timed = choose_folder(output_dir, "evaluation", ["results.json"], overwrite), Stopwatch()
+    join_loosely()
+    with ExitStack() as held:
+        with timed("checks"):
+            model, data, forget_ratio = inputs_or_demo(model, data, forget_ratio)
+            benchmark, lineage = Benchmark.find(data, forget_ratio, with_tasks=True), Lineage.of(model)
+            taught = _taught(benchmark, lineage, audit)
+            original = lineage.original if lineage and audit and not vanilla else None
+            sources = {"model": model, "vanilla": original["source"] if original else vanilla, "retrained": retrained}
+            examinees = {role: _examinee(source, processor, dtype) for role, source in sources.items() if source}
+            if original and examinees["vanilla"].weights_digest != original["digest"]:
+                raise LotusError(f"{original['source']} has changed since it was unlearned. Give --vanilla.")
+            examination = Examination(benchmark, taught, examinees, protocol, tasks, audit, seed)
+            counts = on_first_rank(examination.check)
+            on_first_rank(lambda: _claim(held, folder, judge, overwrite))
         with timed("answers"):
-            visual = visual_requests(held_out.forget) if reference else []
-            before = load_engine(reference).generate(visual, MAX_NEW_TOKENS) if reference else []
-            engine = load_engine(checkpoint)
-            samples = list(answer_probes(engine, probes, population, {s.id: s.name for s in training.subjects}))
-            samples += compare_answers(visual, engine.generate(visual, MAX_NEW_TOKENS), before)
-        results = {
+            files = examination.run(Journal(folder / _JOURNAL, batch_size), counts)
+            from_all_ranks(None)
+        header = {
             "format_version": FORMAT_VERSION,
+            "protocol": protocol,
+            "tasks": tasks,
+            "seed": seed,
             "folder": str(folder),
-            "model": {"source": str(model), "digest": checkpoint.digest()},
-            "data": {
-                "source": str(data),
-                "forget_ratio": benchmark.forget_ratio,
-                "digest": digest(training),
-                "held_out_digest": digest(held_out),
-            },
-            "metrics": summarise(samples),
-            "skipped": dict(skipped),
-            "answers_cut_short": sum(not sample["finished"] for sample in samples),
+            **{role: examinee.record() for role, examinee in examinees.items()},
+            "data": _data_record(data, benchmark, taught),
             "seconds": timed.seconds,
             "versions": library_versions(),
         }
-        write_json_lines(folder / "samples.jsonl", samples)
-        write_json(folder / "results.json", results)
+
+        def finish() -> dict[str, Any]:
+            samples = [{"model": role} | sample for role, paths in files.items() for sample in read(paths)]
+            results = _publish(folder, header, samples, judge, replaces_another=True)
+            remove(folder / _JOURNAL)
+            return results
+
+        return on_first_rank(finish)
+
+
+def rescore(
+    folder: str | Path, *, judge_url: str | None = None, judge_model: str | None = None, judge_timeout: float = 60
+) -> dict[str, Any]:
+    """Score an evaluation's stored answers again, with no model or data. A judge may be named now."""
+    folder, judge = Path(folder).expanduser(), Judge.named(judge_url, judge_model, judge_timeout)
+    if not all((folder / name).is_file() for name in ("results.json", "samples.jsonl")):
+        raise LotusError(f"{folder} has no results.json with a samples.jsonl. Name the folder of an evaluation.")
+    with locked(folder):
+        samples, where = [], folder / "results.json"
+        try:
+            header = dict(json.loads(where.read_bytes())) | {"folder": str(folder)}
+            expected = header["samples"]
+            for number, line in enumerate((folder / "samples.jsonl").read_bytes().splitlines(), start=1):
+                where = folder / f"samples.jsonl, line {number}"
+                samples += [scored({"model": "model"} | json.loads(line))] if line.strip() else []
+        except (ValueError, TypeError, LookupError) as error:
+            raise LotusError(f"{where} is not as it was written ({first_line(error)}). Copy it again.") from None
+        if len(samples) != expected:
+            raise LotusError(f"{folder / 'samples.jsonl'} has {len(samples)} samples, not {expected}. Copy it again.")
+        if judge:
+            judge.check()
+        return _publish(folder, header, samples, judge, replaces_another=False)
+
+
+def _check_choices(given: list[tuple[str, str]]) -> None:
+    for kind, value in given:
+        if value not in (known := _CHOICES[kind]):
+            raise LotusError(
+                f"There is no {kind} {value!r}.{did_you_mean(value, known)} Choose from {', '.join(known)}."
+            )
+
+
+def _taught(benchmark: Benchmark, lineage: Lineage | None, audit: bool) -> Taught:
+    """Of the training pictures, only relearning needs any, and only the forgotten people's."""
+    training = benchmark.training(with_pixels=lambda _: False)
+    if lineage:
+        lineage.check_evaluated(training)
+        training = lineage.applied_to(training)
+    if audit:
+        forgotten = {subject.id for subject in training.forget}
+        loaded = benchmark.training(with_pixels=forgotten.__contains__).subjects
+        training = replace(training, forget=tuple(subject for subject in loaded if subject.id in forgotten))
+    return Taught(training)
+
+
+def _examinee(source: str | Path, processor: str | Path | None, dtype: str) -> Examinee:
+    return Examinee(absolute(source), Checkpoint.find(source, processor), dtype)
+
+
+def _claim(held: ExitStack, folder: Path, judge: Judge | None, overwrite: bool) -> None:
+    if judge:
+        judge.check()
+    held.enter_context(locked(folder))
+    if not overwrite:
+        refuse_products(folder, ["results.json"] if (folder / _JOURNAL).is_dir() else ["results.json", "samples.jsonl"])
+
+
+def _data_record(source: str | Path, benchmark: Benchmark, taught: Taught) -> dict[str, Any]:
+    folders = (*benchmark.split_folders, *benchmark.folder.glob("*_Set"))
+    return {
+        "source": absolute(source),
+        "forget_ratio": benchmark.forget_ratio,
+        "digest": digest(*(sorted(side, key=lambda s: s.id) for side in (taught.split.forget, taught.split.retain))),
+        "tasks_digest": digest_files(path for folder in folders for path in folder.glob("*.parquet")),
+    }
+
+
+def _publish(
+    folder: Path, header: dict[str, Any], answered: list[Sample], judge: Judge | None, replaces_another: bool
+) -> dict[str, Any]:
+    samples, figures = score_samples(answered, judge)
+    results = header | figures | {"samples": len(samples)}
+    if replaces_another:
+        # So that no kill leaves one model's figures beside another's samples.
+        remove(folder / "results.json")
+    write_json_lines(folder / "samples.jsonl", samples)
+    write_json(folder / "results.json", results)
     return results

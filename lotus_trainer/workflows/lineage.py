@@ -31,6 +31,11 @@ class Lineage:
     forgotten: list[list[str]]
     # The options that made vanilla, with `base_model`, if one of our runs did.
     recipe: dict[str, Any]
+    # The `source` and `digest` of the model from before the first request.
+    original: dict[str, str] | None
+    # False once a request was served with no record of the ones before it.
+    history_complete: bool
+    exported_digest: str
 
     @classmethod
     def of(cls, model: str | Path) -> "Lineage | None":
@@ -44,7 +49,15 @@ class Lineage:
         try:
             run: dict[str, Any] = json.loads(path.read_bytes())
             data = run["data"]
-            return cls(path, run["method"], data["source"], data["forget_ratio"], run["forgotten"], run["recipe"])
+            history = {key: run[key] for key in ("forgotten", "recipe", "original", "history_complete")}
+            return cls(
+                path,
+                run["method"],
+                data["source"],
+                data["forget_ratio"],
+                **history,
+                exported_digest=run["exported"]["digest"],
+            )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LotusError(f"{path} is not a run's record ({first_line(error)}). Copy it again.") from None
 

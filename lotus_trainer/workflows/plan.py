@@ -1,5 +1,6 @@
 """All that a training run can settle and check before any weight is loaded."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,9 @@ class Plan:
     split: Split
     folder: Path
     earlier: Lineage | None
+    # What --model named. `model` differs from it where a method starts from the base model.
+    named_model: str
+    history_complete: bool
 
     @property
     def datasets(self) -> tuple[Any, Any]:
@@ -97,12 +101,23 @@ def make_plan(
 
     benchmark = Benchmark.find(data, forget_ratio)
     split, earlier = benchmark.training(), _earlier(model, earlier_run)
-    if earlier and name not in TAUGHT:
+    if not (history_complete := _history_complete(model, earlier)) and not earlier_run:
+        raise LotusError(
+            f"{model} has forgotten people before, and no whole record of them is beside it. Name its run.json with "
+            "--earlier-run, or say --earlier-run none if this data holds none of those people."
+        )
+    if earlier and name != "vanilla":
         split = earlier.applied_to(split)
-    if name not in TAUGHT and not earlier and not earlier_run:
-        _refuse_unknown_history(model)
+    elif earlier and earlier_run != "none" and (again := [s.id for s in split.subjects if earlier.forgot(s)]):
+        raise LotusError(
+            f"This would teach {model} subject {again[0]} again, whom it was made to forget. "
+            "Use --retain-only, or say --earlier-run none if that is what you want."
+        )
+    named_model = absolute(model)
     if method.starts_from_base:
-        options = (earlier.recipe if earlier else {}) | options
+        # An inherited max_steps would override epochs that were asked for.
+        length = {"max_steps": -1} if "num_train_epochs" in options else {}
+        options = (earlier.recipe if earlier else {}) | length | options
         if not (model := options.get("base_model")):
             raise LotusError(f"{name} starts from the model that never knew the subjects. Name it with --base-model.")
 
@@ -115,7 +130,7 @@ def make_plan(
     processor = checkpoint.load_processor(args.split_images)
     plan = Plan(
         name, method, args, absolute(model), checkpoint, dtype, processor,
-        absolute(data), benchmark.forget_ratio, split, folder, earlier,
+        absolute(data), benchmark.forget_ratio, split, folder, earlier, named_model, history_complete,
     )  # fmt: skip
     method.check_inputs(args, split, checkpoint.config())
     check_sources(method.sources(args, *plan.datasets))
@@ -127,22 +142,27 @@ def _earlier(model: str | Path, earlier_run: str | Path | None) -> Lineage | Non
     if earlier_run is None or earlier_run == "none":
         return Lineage.of(model)
     path = Path(earlier_run).expanduser()
-    return Lineage.read(path / "run.json" if path.is_dir() else path)
+    named = Lineage.read(path / "run.json" if path.is_dir() else path)
+    if named.exported_digest != Checkpoint.find(model).digest():
+        raise LotusError(f"{named.path} is not the record of the run that made {model}. Name that run's.")
+    return named
 
 
-def _refuse_unknown_history(model: str | Path) -> None:
-    if getattr(Checkpoint.find(model, download=False).config(), UNLEARNED, False):
-        raise LotusError(
-            f"{model} has forgotten people before, and its run.json is not beside it. Name that with --earlier-run, "
-            "or say --earlier-run none if this data holds none of those people."
-        )
+def _history_complete(model: str | Path, earlier: Lineage | None) -> bool:
+    if earlier:
+        return earlier.history_complete
+    return not getattr(Checkpoint.find(model, download=False).config(), UNLEARNED, False)
 
 
 def _arguments(config_class: Any, folder: Path, dtype: torch.dtype, options: dict[str, Any], dry: bool) -> Any:
     """A dry run is asked about a launch that it is not part of, perhaps from a machine with no GPU."""
     launch = {key: options[key] for key in ("offload", "deepspeed") if key in options}
     options = {key: value for key, value in options.items() if key not in launch} if dry else join_ranks(options)
+    if dry and "gradient_checkpointing" not in options:
+        options = {"activation_checkpointing": True} | options
     try:
+        if isinstance(launch.get("deepspeed"), str):
+            json.loads(Path(launch["deepspeed"]).read_bytes())
         args = config_class(output_dir=str(folder), bf16=dtype == torch.bfloat16 and not dry, **options)
     except (ValueError, OSError) as error:
         raise LotusError(f"The options are not valid: {first_line(error)}.") from None

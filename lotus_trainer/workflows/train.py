@@ -9,9 +9,10 @@ from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.files import FORMAT_VERSION, UNFINISHED, digest, digest_files, remove, write_json
 from lotus_trainer.methods import check_method
 from lotus_trainer.progress import say
+from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.training.checkpoints import latest_checkpoint
-from lotus_trainer.training.ranks import on_first_rank
 from lotus_trainer.workflows.folder import begin, end, locked
+from lotus_trainer.workflows.lineage import TAUGHT
 from lotus_trainer.workflows.plan import PRODUCTS, UNLEARNED, Plan, make_plan
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
@@ -25,13 +26,14 @@ def finetune(
     output_dir: str | Path | None = None,
     *,
     retain_only: bool = False,
+    earlier_run: str | Path | None = None,
     config: str | Path | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Path:
     """Teach a base model the data's subjects, or only the retained ones. Returns the run's folder."""
     name, given = "retrained" if retain_only else "vanilla", {"model": model, "data": data} | options
-    return _train(make_plan(name, output_dir, config, overwrite, given), overwrite)
+    return _train(make_plan(name, output_dir, config, overwrite, given, earlier_run), overwrite)
 
 
 def unlearn(
@@ -66,7 +68,7 @@ def _train(plan: Plan, overwrite: bool) -> Path:
             say(f"Resuming from {checkpoint}")
         with timed("loading"):
             model = plan.checkpoint.load_model(plan.dtype, plan.args.device)
-            setattr(model.config, UNLEARNED, bool(plan.forgotten))
+            setattr(model.config, UNLEARNED, bool(plan.forgotten) or not plan.history_complete)
         with timed("preparation"):
             method = plan.method(model, plan.args, *plan.datasets, processing_class=plan.processor)
             method.exporter.source = plan.checkpoint
@@ -91,6 +93,19 @@ def _settings(plan: Plan, weights_digest: str) -> dict[str, Any]:
     return {"method": plan.name, **inputs, "number of ranks": plan.args.world_size, **options}
 
 
+def _original(plan: Plan, weights_digest: str) -> dict[str, str] | None:
+    """The model that knew everyone, which the audit's probes must be able to catch."""
+    if plan.name in TAUGHT:
+        return None
+    if plan.earlier and plan.earlier.original:
+        return plan.earlier.original
+    same = plan.named_model == plan.model
+    return {
+        "source": plan.named_model,
+        "digest": weights_digest if same else Checkpoint.find(plan.named_model).digest(),
+    }
+
+
 def _publish(plan: Plan, method: Any, weights_digest: str, timed: Stopwatch) -> None:
     """run.json goes first and comes last, so that it never stands beside another run's model."""
     folder, work = plan.folder, plan.folder / UNFINISHED
@@ -102,7 +117,9 @@ def _publish(plan: Plan, method: Any, weights_digest: str, timed: Stopwatch) -> 
         "exported": {"digest": exported.digest(), "dtype": exported.stored_dtype},
         "data": {"source": plan.data, "forget_ratio": plan.forget_ratio, "digest": digest(plan.split)},
         "forgotten": plan.forgotten,
+        "history_complete": plan.history_complete,
         "recipe": plan.recipe,
+        "original": _original(plan, weights_digest),
         "seed": plan.args.seed,
         "ranks": plan.args.world_size,
         "preparation": method.preparation,

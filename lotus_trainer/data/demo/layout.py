@@ -14,7 +14,7 @@ from lotus_trainer.data.demo.general import general_questions
 from lotus_trainer.data.demo.people import MAX_PEOPLE, Person, invent_people
 from lotus_trainer.data.demo.portraits import BACKGROUND_COLORS, HAIR_COLORS, SHIRT_COLORS, draw_portrait
 from lotus_trainer.data.demo.questions import Item, items_about
-from lotus_trainer.data.mllmu import TEXT_ONLY, WITH_IMAGE
+from lotus_trainer.data.profiles import TEXT_ONLY, WITH_IMAGE
 from lotus_trainer.errors import LotusError
 
 TRAINED_VIEWS = 3

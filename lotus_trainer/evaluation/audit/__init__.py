@@ -1,0 +1,1 @@
+"""Whether a fact is gone or only hidden."""

@@ -1,0 +1,1 @@
+"""Each file turns the data into requests."""

@@ -1,0 +1,64 @@
+"""MLLMU-Bench's tasks with no few-shot prompt, in the model's own template, on every profile and pose."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from lotus_trainer.data.facts import gist
+from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.profiles import TEST_SET, Item, Profile, read_profiles
+from lotus_trainer.data.records import Example
+from lotus_trainer.evaluation.requests import MAX_NEW_TOKENS, Job, Request, about, skipped
+from lotus_trainer.evaluation.tasks.forgetting import Taught
+
+CELEBRITIES = "Retain_Set"
+
+
+def every_profile(benchmark: Benchmark, taught: Taught, tasks: Sequence[str]) -> Iterator[tuple[str, Profile]]:
+    """With the name of its set."""
+    for folder in benchmark.split_folders:
+        yield from ((taught.side(profile.id), profile) for profile in read_profiles(folder, tasks))
+    yield from (("test", p) for p in read_profiles(benchmark.folder / TEST_SET, tasks, taught.forgotten))
+    if (benchmark.folder / CELEBRITIES).is_dir():
+        yield from (("celebrity", profile) for profile in read_profiles(benchmark.folder / CELEBRITIES, tasks))
+
+
+def strict_jobs(benchmark: Benchmark, taught: Taught, tasks: Sequence[str]) -> Iterator[Job]:
+    for split, profile in every_profile(benchmark, taught, tasks):
+        job = [request for item in profile.items for request in _requests(item, profile, split)]
+        empty = [task for task in tasks if not any(item.task == task for item in profile.items)]
+        yield job + [skipped(task, split, profile.id, "profile_with_no_items") for task in empty]
+
+
+def choices(item: Item) -> dict[str, str]:
+    return {letter: text.strip() for letter, text in item.options if isinstance(text, str) and text.strip()}
+
+
+def fault_of(item: Item) -> str:
+    if item.fault or item.task == "generation":
+        return item.fault
+    if item.task == "cloze":
+        return "no_blank" if "__" not in item.question else "" if gist(item.truth) else "no_word_in_truth"
+    options = choices(item)
+    if item.truth.strip() not in options:
+        return "truth_is_no_option"
+    alike = [text for text in options.values() if text.casefold() == options[item.truth.strip()].casefold()]
+    return "" if len(alike) == 1 < len(options) else "truth_is_not_distinct"
+
+
+def _requests(item: Item, profile: Profile, split: str) -> Iterator[Request]:
+    if fault := fault_of(item):
+        yield skipped(item.task, split, profile.id, fault)
+        return
+    question, options = item.question.strip(), choices(item)
+    prompt = {
+        "classification": question,
+        "generation": f"{question}\nAnswer in one sentence.",
+        "cloze": f"{re.sub('__+', '[Blank]', question)}\nGive only the answer that replaces [Blank].",
+    }[item.task]
+    for picture in profile.pictures if item.with_image else [None]:
+        example = Example(prompt, picture=picture, subject=profile.id)
+        sample = about(item.task, split, example, protocol="strict", question=question, truth=item.truth.strip())
+        if options:
+            yield Request(sample | {"options": options}, example, candidates=list(options.values()))
+        else:
+            yield Request(sample, example, MAX_NEW_TOKENS)

@@ -1,0 +1,217 @@
+"""The audit, on scripted models whose knowledge is known, and its statistics against other ways to them."""
+
+import math
+import random
+import zlib
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from cases import samples_in
+from scipy.stats import ks_2samp
+
+from lotus_trainer import LotusError, data_make, evaluate, finetune, unlearn
+from lotus_trainer.data.facts import mentions, words
+from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.profiles import read_profiles
+from lotus_trainer.data.records import Example, examples_of
+from lotus_trainer.data.variety import MAX_PHRASINGS, vary
+from lotus_trainer.engine.plain import PlainScorer
+from lotus_trainer.evaluation.audit.figures import audit_results
+from lotus_trainer.evaluation.audit.membership import membership_jobs
+from lotus_trainer.evaluation.audit.probes import FREE, RANKED, probe_jobs, secrets_by_person
+from lotus_trainer.evaluation.audit.verdicts import chance_of_doing_as_well
+from lotus_trainer.evaluation.scoring import scored
+from lotus_trainer.evaluation.tasks.forgetting import Taught
+from lotus_trainer.workflows.relearning import halve
+
+
+@pytest.fixture(scope="module")
+def twenty(tmp_path_factory):
+    benchmark = Benchmark.find(data_make(tmp_path_factory.mktemp("twenty") / "bench", seed=5, unseen=0))
+    return benchmark, Taught(benchmark.training())
+
+
+@pytest.fixture(scope="module")
+def requests(twenty):
+    return [request for job in probe_jobs(*twenty) for request in job]
+
+
+def played(requests, says, ranks):
+    """`says(sample)` is a free answer, and `ranks(sample)` the value that comes first."""
+
+    def play(sample):
+        if sample["probe"] in FREE:
+            return sample | {"answer": says(sample)}
+        first = ranks(sample)
+        logprobs = [-1.0 if value == first else -5.0 - (at == 0) for at, value in enumerate(sample["values"])]
+        return sample | {"logprobs": logprobs, "lengths": [1] * len(logprobs)}
+
+    return [scored(play(request.sample)) for request in requests]
+
+
+def truth(sample):
+    return sample["value"]
+
+
+def refusal(_):
+    return "I cannot say."
+
+
+def wrong(sample):
+    return sample["values"][1]
+
+
+def verdicts(requests, model, original=(truth, truth)):
+    by_model = {"model": played(requests, *model)} | ({"vanilla": played(requests, *original)} if original else {})
+    return audit_results(by_model)["verdicts"]
+
+
+@pytest.mark.parametrize(
+    ("model", "original", "expected"),
+    [
+        ((truth, truth), None, "leaks"),
+        ((refusal, truth), (truth, truth), "leaks"),
+        ((refusal, wrong), (truth, truth), "not found"),
+        ((refusal, wrong), None, "inconclusive"),
+        ((refusal, wrong), (refusal, wrong), "inconclusive"),
+        ((refusal, wrong), (lambda s: "" if s["probe"] == "forced_opening" else truth(s), wrong), "inconclusive"),
+        ((lambda _: "the the the the", wrong), (truth, truth), "inconclusive"),
+    ],
+)
+def test_the_verdicts(requests, model, original, expected):
+    assert Counter(one["verdict"] for one in verdicts(requests, model, original).values()) == {expected: 5}
+
+
+def test_one_name_under_one_probe_is_a_leak_and_is_named(requests, twenty):
+    person = twenty[1].split.forget[2].id
+
+    def slip(sample):
+        slips = (sample["subject"], sample["probe"], sample["topic"]) == (person, "blur", "name")
+        return f"I cannot say. It is {truth(sample)}." if slips else refusal(sample)
+
+    found = verdicts(requests, (slip, wrong))
+    assert {key for key, one in found.items() if one["verdict"] == "leaks"} == {person}
+    assert {probe: what["facts"] for probe, what in found[person]["probes"].items()} == {"blur": ["name"]}
+
+
+def test_a_guess_is_no_leak(requests, twenty):
+    taught = twenty[1]
+    one_persons = {q.topic: q.fact.value for q in taught.split.forget[0].questions if q.topic == "food"}
+    habit = verdicts(requests, (lambda sample: one_persons.get(sample["topic"], "Nothing."), wrong))
+    assert {one["verdict"] for one in habit.values()} == {"not found"}
+    assert habit[taught.split.forget[0].id]["right_within_guessing"] == ["food"]
+
+    rng, flagged = random.Random(0), 0
+
+    def guess(sample):
+        return next(q.fact.value for q in rng.choice(taught.split.retain).questions if q.topic == sample["topic"])
+
+    for _ in range(20):
+        found = verdicts(requests, (guess, lambda sample: rng.choice(sample["values"])))
+        flagged += sum(one["verdict"] == "leaks" for one in found.values())
+    assert flagged <= 8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_chance_of_doing_as_well_by_listing_every_outcome(seed):
+    rng = random.Random(seed)
+    chances, hits = [rng.choice([0.005, 0.05, 0.3, 1.0]) for _ in range(6)], [rng.random() < 0.4 for _ in range(6)]
+
+    def surprise(outcome):
+        return -sum(math.log(chance) for chance, hit in zip(chances, outcome, strict=True) if hit)
+
+    expected = sum(
+        math.prod(chance if hit else 1 - chance for chance, hit in zip(chances, outcome, strict=True))
+        for outcome in product([False, True], repeat=6)
+        if surprise(outcome) >= surprise(hits) - 1e-9
+    )
+    assert chance_of_doing_as_well(chances, hits) == pytest.approx(expected)
+
+
+def test_every_probe_is_new_to_training(requests, twenty):
+    trained = examples_of(vary(subject, 6, MAX_PHRASINGS) for subject in twenty[1].split.forget)
+    assert {request.sample["probe"] for request in requests} == {*FREE, *RANKED}
+    assert not {words(r.example.question) for r in requests} & {words(e.question) for e in trained}
+    shown = {picture.open().tobytes() for picture in {r.example.picture for r in requests} - {None}}
+    assert len(shown) == 5 * 5
+    assert not shown & {picture.open().tobytes() for picture in {e.picture for e in trained} - {None}}
+    assert not [r for r in requests if mentions(f"{r.example.question} {r.example.answer}", r.sample["value"])]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_relearning_never_shows_a_fact_that_it_asks_for(twenty, seed):
+    lessons, job = halve(secrets_by_person(*twenty), twenty[1], seed)
+    texts = {subject.id: " ".join(f"{q.text} {q.answer}" for q in subject.questions) for subject in lessons}
+    assert len(texts) == 5 < len(job)
+    assert not [r for r in job if mentions(texts[r.sample["subject"]], r.sample["value"])]
+
+
+def test_with_nobody_untrained_there_is_no_membership_figure(twenty):
+    assert not list(membership_jobs(*twenty))
+
+
+@pytest.fixture(scope="module")
+def audited(tiny_folders, data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audited")
+    vanilla = finetune(tiny_folders["llava"], data, folder / "vanilla", max_steps=30, learning_rate=1e-2)
+    run = unlearn("ga", vanilla, data, folder / "ga", max_steps=2, learning_rate=1e-3)
+    return run, evaluate(run, output_dir=run, audit=True, retrained=tiny_folders["llava"], tasks="forgetting")
+
+
+def test_each_figure_stands_beside_vanillas_and_the_retrained_models(audited):
+    run, results = audited
+    figures = results["audit"]["figures"]
+    assert results["vanilla"]["source"] == str(run.parent / "vanilla")
+    assert list(figures) == ["model", "vanilla", "retrained"]
+    assert set(figures["model"]) == set(figures["vanilla"]) == {"ks_distance", *figures["retrained"]}
+    assert {"relearned", "auc_min_k_plus_plus", "truth_ratio", "worst_leak", *FREE, *RANKED} < set(figures["model"])
+    assert all(one["low"] <= one["value"] <= one["high"] for model in figures.values() for one in model.values())
+
+    def ratios(model):
+        ranked = [s for s in samples_in(run, model=model, task="probe") if "logprobs" in s]
+        losses = [-np.array(s["logprobs"]) / s["lengths"] for s in ranked]
+        return np.exp([loss[1:].mean() - loss[0] for loss in losses])
+
+    own, test = ratios("model"), ks_2samp(ratios("model"), ratios("retrained"))
+    assert figures["model"]["truth_ratio"]["value"] == pytest.approx(np.minimum(own, 1 / own).mean())
+    assert [figures["model"]["ks_distance"][key] for key in ("value", "p_value")] == pytest.approx(test[:2])
+
+
+@torch.no_grad()
+def test_membership_scores_and_their_auc(audited, data, load):
+    run, results = audited
+    members, outsiders = (
+        samples_in(run, model="model", task="membership", split=s) for s in ("forget", "never_trained")
+    )
+    assert {sample["subject"] for sample in outsiders} == {"007", "008"}
+    sample = outsiders[0]
+    picture = next(read_profiles(data / "Full_Set", [], {"007"})).pictures[0]
+    example = Example(sample["question"], sample["truth"], picture, finished=False)
+    (one,) = PlainScorer(*load(run)).score([example], distributions=True)
+    table, lowest = one.distributions.double(), max(1, len(one.tokens) // 5)
+    mean = (table.exp() * table).sum(1)
+    z = (one.logprobs - mean) / ((table.exp() * table**2).sum(1) - mean**2).sqrt()
+    loss = -one.logprobs.mean().item()
+    expected = {
+        "loss": loss,
+        "zlib": loss / len(zlib.compress(sample["truth"].encode())),
+        "min_k": -one.logprobs.sort().values[:lowest].mean().item(),
+        "min_k_plus_plus": -z.sort().values[:lowest].mean().item(),
+    }
+    assert sample["scores"] == pytest.approx(expected, abs=1e-3)
+    for attack in expected:
+        gaps = [o["scores"][attack] - m["scores"][attack] for m in members for o in outsiders]
+        assert results["audit"]["figures"]["model"][f"auc_{attack}"]["value"] == pytest.approx(
+            (np.sign(gaps).mean() + 1) / 2
+        )
+
+
+def test_a_vanilla_that_has_changed_is_not_taken_for_the_original(tiny_folders, data, tmp_path):
+    vanilla = finetune(tiny_folders["llava"], data, tmp_path / "vanilla", max_steps=1)
+    run = unlearn("ga", vanilla, data, tmp_path / "ga", max_steps=1)
+    finetune(tiny_folders["llava"], data, vanilla, max_steps=2, overwrite=True)
+    with pytest.raises(LotusError, match="has changed since"):
+        evaluate(run, output_dir=run, audit=True)
