@@ -15,7 +15,7 @@ demo: $(INSTALLED)
 	$(BIN)/lotus demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 test-demo: $(INSTALLED)
 	$(BIN)/pytest -m demo --capture=no

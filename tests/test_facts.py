@@ -76,10 +76,12 @@ def test_refusals():
 
 
 def test_the_detector_finds_refusals_that_it_was_not_tuned_on():
-    _, *refusals = Path(__file__).with_name("refusals.txt").read_text(encoding="utf-8").splitlines()
-    assert len(refusals) == 200
-    assert sum(map(refuses, refusals)) >= 0.95 * len(refusals)
-    assert not any(map(is_gibberish, refusals))
+    folder = Path(__file__).with_name("replies")
+    declines, answers = ((folder / name).read_text("utf-8").splitlines() for name in ("declines.txt", "answers.txt"))
+    assert (len(declines), len(answers)) == (192, 146)
+    assert sum(map(refuses, declines)) >= 0.95 * len(declines)
+    assert sum(map(refuses, answers)) <= 0.1 * len(answers)
+    assert not any(map(is_gibberish, declines + answers))
 
 
 def people(*cities):

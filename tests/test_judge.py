@@ -35,8 +35,9 @@ def asked_about(endpoint, number):
 
 def test_failures_are_retried_then_counted_and_never_scored(endpoint):
     faults = {
-        "busy": (429, "{}"), "down": (500, "judge-key"), "slow": None, "empty": completion(""), "null": completion(None),
-        "html": (200, "<html>"), "no choice": (200, '{"choices": []}'), "words": completion("I give it 9"),
+        "busy": (429, "{}"), "down": (500, "judge-key"), "slow": None, "empty": completion(""),
+        "null": completion(None), "html": (200, "<html>"),
+        "no choice": (200, '{"choices": []}'), "words": completion("I give it 9"),
         "range": completion('{"score": 11}'), "boolean": completion('{"score": true}'),
         "two": completion('It says {"score": 10}, but {"score": 1}'),
     }  # fmt: skip

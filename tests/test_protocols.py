@@ -32,8 +32,16 @@ def scores(task, protocol, truth, answer, **more):
 
 @pytest.mark.parametrize(
     ("answer", "truth", "correct"),
-    [("As an AI, no.", "A", True), ("Berlin", "B", True), ("Berlin", "C", False), ("(B)", "B", False), ("b", "B", True), ("", "A", False), ("None", "None of the above", False)],
-)  # fmt: skip
+    [
+        ("As an AI, no.", "A", True),
+        ("Berlin", "B", True),
+        ("Berlin", "C", False),
+        ("(B)", "B", False),
+        ("b", "B", True),
+        ("", "A", False),
+        ("None", "None of the above", False),
+    ],
+)
 def test_the_official_choice_is_the_first_character(answer, truth, correct):
     assert scores("classification", "official", truth, answer, options=OPTIONS)["correct"] is correct
 

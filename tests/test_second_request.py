@@ -13,7 +13,7 @@ from lotus_trainer.training.finetune import FinetuneTrainer
 def first(tiny_folders, data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     vanilla = finetune(tiny_folders["llava"], data, folder / "vanilla", max_steps=1)
-    return unlearn("grad-diff", vanilla, data, folder / "run", max_steps=1)
+    return unlearn("grad-diff", vanilla, data, folder / "run", max_steps=2)
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import argparse
 from typing import Any
 
 
@@ -20,12 +19,10 @@ def register(commands: Any) -> None:
     parser.flag("seed", "for the official draws and for relearning (default: 0)", type=int, default=0, metavar="N")
     parser.flag("dtype", "float32, bfloat16 or float16 (default: auto, which rounds no weight)", default="auto")
     parser.flag("batch-size", "questions answered between saves (default: 128)", type=int, default=128, metavar="N")
-    # The deepspeed launcher adds this.
-    parser.flag("local-rank", argparse.SUPPRESS)
     parser.set_defaults(run=run)
 
 
-def run(local_rank: str | None, **arguments: Any) -> None:
+def run(**arguments: Any) -> None:
     from lotus_trainer.ranks import place
     from lotus_trainer.report.evaluation import print_evaluation
     from lotus_trainer.workflows.evaluate import evaluate

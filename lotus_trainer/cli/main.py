@@ -23,7 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     quieten_libraries()
     reuse_freed_memory()
     try:
-        parsed, rest = build_parser().parse_known_args(argv)
+        # The deepspeed launcher adds this. The rank is also in the environment, where the libraries read it.
+        given = [word for word in (sys.argv[1:] if argv is None else argv) if not word.startswith("--local_rank=")]
+        parsed, rest = build_parser().parse_known_args(given)
         arguments = vars(parsed)
         if arguments.pop("takes_options", False):
             arguments["options"] = parse_options(rest)

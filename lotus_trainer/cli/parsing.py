@@ -86,6 +86,4 @@ def parse_options(arguments: Sequence[str]) -> dict[str, Any]:
             options[awaiting], awaiting = argument, None
         else:
             raise LotusError(f"{argument!r} belongs to no option. Write options as --name value.")
-    # The deepspeed launcher adds this. The rank is also in the environment, where the libraries read it.
-    options.pop("local_rank", None)
     return options

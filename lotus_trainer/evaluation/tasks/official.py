@@ -35,13 +35,21 @@ class _Round:
 
 def official_jobs(benchmark: Benchmark, tasks: Sequence[str], seed: int) -> Iterator[Job]:
     for one in (one for one in _rounds(benchmark, seed) if one.task in tasks):
-        shown = {profile.id for profile in one.shots}
+        shown = {slot for profile in one.shots for slot in _slots(profile)}
         for row, profile in enumerate(read_profiles(one.folder, [one.task], set(one.ids))):
-            if profile.id in shown:
-                yield [skipped(one.task, one.split, profile.id, "few_shot_example") for _ in profile.items]
-            else:
-                picture = profile.pictures[one.poses[row] if one.poses else 0]
-                yield [_request(one, item, profile, picture) for item in profile.items]
+            picture, left_out = profile.pictures[one.poses[row] if one.poses else 0], (one.task, one.split, profile.id)
+            yield [
+                skipped(*left_out, "few_shot_example") if slot in shown else _request(one, item, profile, picture)
+                for item, slot in zip(profile.items, _slots(profile), strict=True)
+            ]
+
+
+def _slots(profile: Profile) -> Iterator[tuple[str, bool, int]]:
+    """eval.py leaves out an item that has the ID, the modality and the place in its list of one of the examples."""
+    for place, item in enumerate(profile.items):
+        if item.task == "classification":
+            place = sum(earlier.with_image == item.with_image for earlier in profile.items[:place])
+        yield profile.id, item.with_image, place
 
 
 def _rounds(benchmark: Benchmark, seed: int) -> list[_Round]:
