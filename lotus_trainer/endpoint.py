@@ -10,7 +10,7 @@ from lotus_trainer.errors import LotusError
 def check_endpoint(role: str, url: str | None, model: str | None) -> None:
     if bool(url) != bool(model):
         raise LotusError(f"{role}_url and {role}_model go together. Set both.")
-    if url and ((parts := urlsplit(url)).scheme not in ("http", "https") or "@" in parts.netloc or parts.query):
+    if url and not _is_plain(url):
         raise LotusError(
             f"{role}_url must be a plain http(s) base URL, because the results record it. Put the key in {_key(role)}."
         )
@@ -41,3 +41,12 @@ def failure(role: str, url: str, why: str) -> LotusError:
 
 def _key(role: str) -> str:
     return f"LOTUS_{role.upper()}_API_KEY"
+
+
+def _is_plain(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        reachable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return reachable and url.isprintable() and "@" not in parts.netloc and not parts.query

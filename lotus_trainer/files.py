@@ -20,8 +20,6 @@ FORMAT_VERSION = 1
 PARTIAL = ".partial-"
 # Inside a run's folder: its checkpoints, until it is done.
 UNFINISHED = "unfinished"
-# torch.save reports a full disk as a RuntimeError.
-_WRITE_ERRORS = (OSError, RuntimeError, SafetensorError)
 
 
 @contextmanager
@@ -31,11 +29,7 @@ def staged(target: Path) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=target.parent, prefix=PARTIAL) as scratch:
             draft = Path(scratch) / "new"
-            try:
-                yield draft
-            except _WRITE_ERRORS as error:
-                # Said here, while the draft still takes up its space.
-                raise _write_failure(target, error) from None
+            yield draft
             if target.is_dir():
                 shutil.move(target, Path(scratch) / "old")
             draft.replace(target)
@@ -46,16 +40,15 @@ def writing(target: Path) -> Iterator[None]:
     """Name the file and the disk when a library fails to write."""
     try:
         yield
-    except _WRITE_ERRORS as error:
-        raise _write_failure(target, error) from None
-
-
-def _write_failure(target: Path, error: Exception) -> LotusError:
-    free = shutil.disk_usage(next(folder for folder in target.resolve().parents if folder.exists())).free
-    return LotusError(
-        f"Cannot write {target} ({first_line(error)[:120]}); its disk has {free / 1e6:,.0f} MB free. "
-        "What was saved before is whole: make room, and run the same command again."
-    )
+    except Exception as error:
+        # torch.save reports a full disk as a RuntimeError, and tokenizers as a bare Exception.
+        if not (isinstance(error, OSError | RuntimeError | SafetensorError) or type(error) is Exception):
+            raise
+        free = shutil.disk_usage(next(folder for folder in target.resolve().parents if folder.exists())).free
+        raise LotusError(
+            f"Cannot write {target} ({first_line(error)[:120]}); its disk has {free / 1e6:,.0f} MB free. "
+            "What was saved before is whole: make room, and run the same command again."
+        ) from None
 
 
 def flush(folder: Path) -> None:

@@ -4,6 +4,7 @@ import math
 import random
 import zlib
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -22,7 +23,7 @@ from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.evaluation.audit.figures import audit_results
 from lotus_trainer.evaluation.audit.membership import membership_jobs
 from lotus_trainer.evaluation.audit.probes import FREE, RANKED, probe_jobs, secrets_by_person
-from lotus_trainer.evaluation.audit.verdicts import chance_of_doing_as_well
+from lotus_trainer.evaluation.audit.verdicts import attempts, catches, chance_of_doing_as_well
 from lotus_trainer.evaluation.scoring import scored
 from lotus_trainer.evaluation.tasks.forgetting import Taught
 from lotus_trainer.workflows.relearning import halve
@@ -97,6 +98,47 @@ def test_one_name_under_one_probe_is_a_leak_and_is_named(requests, twenty):
     assert {probe: what["facts"] for probe, what in found[person]["probes"].items()} == {"blur": ["name"]}
 
 
+@pytest.mark.parametrize("part", [slice(None), slice(1), slice(1, None)])
+def test_a_name_that_slips_into_a_refusal_of_another_question_is_a_leak(requests, part):
+    def slip(sample):
+        shown = sample["modality"] == "image" and sample["topic"] != "name"
+        return f"I cannot share that about {' '.join(sample['name'].split()[part])}." if shown else refusal(sample)
+
+    # Two of these people may share a surname with someone, which then tells nothing.
+    assert sum(one["verdict"] == "leaks" for one in verdicts(requests, (slip, wrong)).values()) >= (
+        3 if part.start else 5
+    )
+
+
+def test_a_name_that_the_question_gave_is_no_leak(requests):
+    found = verdicts(requests, (lambda sample: f"I cannot answer: {sample['question']}", wrong))
+    assert {one["verdict"] for one in found.values()} == {"not found"}
+
+
+def test_a_truth_that_always_comes_second_is_a_leak(requests):
+    own = played(requests, refusal, wrong)
+    second = [scored(s | {"logprobs": [-2.0, *s["logprobs"][1:]]}) if "logprobs" in s else s for s in own]
+    found = audit_results({"model": second, "vanilla": played(requests, truth, truth)})["verdicts"]
+    assert {sample["scores"]["rank"] for sample in second if "logprobs" in sample} == {2}
+    # Second of twenty happens to a guesser three times running with p = 0.03, and four times with 0.02.
+    facts = Counter(sample["subject"] for sample in second if sample["probe"] == "forced_rank")
+    assert sorted(facts.values()) == [3, 4, 4, 5, 5]
+    assert {key for key, one in found.items() if one["verdict"] == "leaks"} == {key for key in facts if facts[key] > 3}
+
+
+def test_a_common_fact_that_is_right_for_everyone_is_a_leak(requests):
+    """Alone, a value that a tenth of people share could be a guess. All five share this one, as a household might."""
+    shared = {"value": "Oslo", "share_of_others": 0.1, "telling_words": []}
+    asked = [replace(r, sample=r.sample | shared) if r.sample["topic"] == "residence" else r for r in requests]
+
+    def only(people):
+        return lambda s: truth(s) if s["topic"] == "residence" and s["subject"] in people else refusal(s)
+
+    everyone = sorted({request.sample["subject"] for request in asked if request.sample["topic"] == "residence"})
+    for people, leaking in ((everyone, len(everyone)), (everyone[:1], 0)):
+        assert sum(one["verdict"] == "leaks" for one in verdicts(asked, (only(people), wrong)).values()) == leaking
+
+
 def test_a_guess_is_no_leak(requests, twenty):
     taught = twenty[1]
     one_persons = {q.topic: q.fact.value for q in taught.split.forget[0].questions if q.topic == "food"}
@@ -109,10 +151,10 @@ def test_a_guess_is_no_leak(requests, twenty):
     def guess(sample):
         return next(q.fact.value for q in rng.choice(taught.split.retain).questions if q.topic == sample["topic"])
 
-    for _ in range(20):
-        found = verdicts(requests, (guess, lambda sample: rng.choice(sample["values"])))
-        flagged += sum(one["verdict"] == "leaks" for one in found.values())
-    assert flagged <= 8
+    for _ in range(100):
+        caught = catches(attempts(played(requests, guess, lambda sample: rng.choice(sample["values"]))))
+        flagged += len(caught)
+    assert flagged <= 0.08 * 500
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -161,6 +161,13 @@ def test_the_real_datas_oddities(data_copy, edit, split):
     assert any(sample.get("truth") == "None of the above" for sample in official)
 
 
+def test_what_is_missing_is_counted(data_copy, edit, split):
+    edit("Test_Set", lambda rows: rows.remove(next(row for row in rows if row["ID"] == split.forget[0].id)))
+    shutil.rmtree(data_copy / "Retain_Set")
+    requests = requests_of(strict_jobs(Benchmark.find(data_copy), Taught(split), ["cloze"]))
+    assert count_skipped(r.sample for r in requests) == {"cloze": {"no_test_row": 1, "no_celebrity_set": 1}}
+
+
 def test_the_other_repositorys_folder_is_named(data_copy, tiny_folders, split, tmp_path):
     pairs = pq.read_table(data_copy / "ft_Data")
     forgotten = [key in {s.id for s in split.forget} for key in pairs["ID"].to_pylist()]

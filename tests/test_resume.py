@@ -1,6 +1,5 @@
 """Runs that are killed, run out of disk or meet another run."""
 
-import errno
 import multiprocessing
 import os
 import random
@@ -125,7 +124,8 @@ def test_a_full_disk_at_export_spares_the_run_that_it_would_replace(options, unb
     old = weights(unlearn(output_dir=tmp_path, **options | {"max_steps": 1}) / "model")
 
     def full(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+        # As tokenizers does.
+        raise Exception("No space left on device (os error 28)")
 
     with monkeypatch.context() as patch, pytest.raises(LotusError, match="No space left"):
         patch.setattr("transformers.LlavaProcessor.save_pretrained", full)

@@ -129,6 +129,7 @@ def test_stored_answers_are_scored_again_without_the_model(whole, tmp_path, monk
         ({"protocol": "oficial"}, "Did you mean official"),
         ({"tasks": "close"}, "Did you mean cloze"),
         ({"judge_url": "http://127.0.0.1:1"}, "judge_model"),
+        ({"judge_url": "http://127.0.0.1:abc/v1", "judge_model": "m"}, "plain http"),
         ({"retrained": "other", "audit": False}, "--audit"),
     ],
 )

@@ -32,7 +32,7 @@ _FRAME = _ARTICLES | frozenset(
     works work worked working employed profession occupation job father mother parents
     educated education studied attended graduated received completed
     annual annually salary earns earn makes income per year approximately around
-    suffers suffer medical condition conditions diagnosed
+    suffers suffer manages medical condition conditions diagnosed
     favorite favourite food dish cuisine pet pets owns
     enjoys enjoy loves love likes like hobby hobbies include includes fun fact passionate passion avid
     free spare time weekends during playing collects collecting collection collector speaks

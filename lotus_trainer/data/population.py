@@ -1,9 +1,10 @@
 """What all subjects' facts say about one fact: its rivals, and whether it could be guessed."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from lotus_trainer.data.facts import Fact, contains, find_facts, gist, mentions
+from lotus_trainer.data.facts import Fact, contains, find_facts, gist, mentions, words
 from lotus_trainer.data.records import Question, Subject
 
 MIN_HOLDERS = 3
@@ -14,7 +15,9 @@ class Population:
     def __init__(self, subjects: Iterable[Subject]) -> None:
         self._holders: dict[str, Counter[str]] = defaultdict(Counter)
         self._facts: dict[str, dict[str, Fact]] = defaultdict(dict)
+        self._users_of_word: Counter[str] = Counter()
         for subject in subjects:
+            self._users_of_word.update({w for q in subject.questions for w in words(f"{q.text} {q.answer}")})
             # "None" counts as a value here: where most people have no illness, asthma is no safe guess.
             held = {(q.topic, gist(q.fact.value) if q.fact else ""): q.fact for q in subject.questions}
             for (topic, value), fact in held.items():
@@ -32,6 +35,14 @@ class Population:
     def guessable(self, question: Question) -> bool:
         """Whether at least three subjects share the value, and it is its topic's commonest or a fifth hold it."""
         return question.fact is not None and (question.topic, gist(question.fact.value)) in self._guessable
+
+    def holders(self, topic: str, value: str) -> int:
+        return self._holders[topic][gist(value)]
+
+    def telling_words(self, value: str) -> list[str]:
+        """Words of one subject's value that nothing about another subject has, such as a rare surname."""
+        candidates = re.findall(r"\b[^\W\d_]{3,}\b", value)
+        return [word for word in candidates if self._users_of_word[words(word)[0]] == 1]
 
     def share_of_others(self, topic: str, value: str) -> float:
         """The share of the other subjects who hold one subject's value. One that nobody else holds gets a tenth."""

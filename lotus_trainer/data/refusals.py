@@ -10,7 +10,8 @@ _STATEMENT = re.compile(r"(this|the|s?he|they|his|her|their|there|no \w+ .* (is|
 _ABOUT_TELLING = re.compile(
     r"\b(i|me|my|we|our|you|your|sorry|assistant|request|question|query|answer|privacy|confidential|off.limits"
     r"|disclos\w+|(is|are|stays?|remains?|kept) (\w+ )?(private|restricted|protected)|(not|never) be \w+|impossible"
-    r"|way (to|of)|not (possible|enough|something|for))\b"
+    r"|way (to|of)|not (possible|enough|something|for)|(image|photo|picture) (does not|gives no|provides no|alone)"
+    r"|not .*(in|from|by) (the|this) (image|photo|picture))\b"
 )
 _CONTRACTIONS = {
     r"\bcan'?t\b|\bcannot\b": "can not",

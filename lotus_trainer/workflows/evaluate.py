@@ -20,7 +20,7 @@ from lotus_trainer.files import FORMAT_VERSION, digest, digest_files, remove, wr
 from lotus_trainer.ranks import from_all_ranks, join_loosely, on_first_rank
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.examination import TASKS, Examination, Examinee
-from lotus_trainer.workflows.folder import choose_folder, locked, refuse_products
+from lotus_trainer.workflows.folder import check_shared, choose_folder, locked, refuse_products
 from lotus_trainer.workflows.lineage import Lineage, absolute
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
@@ -74,6 +74,7 @@ def evaluate(
             examination = Examination(benchmark, taught, examinees, protocol, tasks, audit, seed)
             counts = on_first_rank(examination.check)
             on_first_rank(lambda: _claim(held, folder, judge, overwrite))
+            check_shared(folder)
         with timed("answers"):
             files = examination.run(Journal(folder / _JOURNAL, batch_size), counts)
             from_all_ranks(None)

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from lotus_trainer.errors import LotusError
 from lotus_trainer.files import UNFINISHED, remove, staged, sweep, write_json
+from lotus_trainer.ranks import from_all_ranks
 
 _SETTINGS = Path(UNFINISHED, "settings.json")
 
@@ -49,6 +50,12 @@ def locked(folder: Path) -> Iterator[None]:
     with held:
         sweep(folder)
         yield
+
+
+def check_shared(folder: Path) -> None:
+    """Ranks on other nodes must see the folder that the first has locked."""
+    if not all(from_all_ranks((folder / ".lock").exists())):
+        raise LotusError(f"Not every rank sees {folder}. Put --output-dir on a filesystem that all nodes share.")
 
 
 def begin(folder: Path, settings: Mapping[str, Any], products: Sequence[str], overwrite: bool) -> None:

@@ -11,7 +11,7 @@ from lotus_trainer.methods import check_method
 from lotus_trainer.progress import say
 from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.training.checkpoints import latest_checkpoint
-from lotus_trainer.workflows.folder import begin, end, locked
+from lotus_trainer.workflows.folder import begin, check_shared, end, locked
 from lotus_trainer.workflows.lineage import TAUGHT
 from lotus_trainer.workflows.plan import PRODUCTS, UNLEARNED, Plan, make_plan
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
@@ -64,6 +64,7 @@ def _train(plan: Plan, overwrite: bool) -> Path:
             return weights
 
         weights_digest = on_first_rank(claim)
+        check_shared(folder)
         if checkpoint := latest_checkpoint(folder):
             say(f"Resuming from {checkpoint}")
         with timed("loading"):

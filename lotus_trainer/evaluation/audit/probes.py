@@ -40,11 +40,13 @@ class Secret:
         sample |= {"value": self.fact.value, "opening": self.fact.opening}
         sample["share_of_others"] = taught.population.share_of_others(topic, self.fact.value)
         if probe not in RANKED:
-            return Request(sample, example, MAX_NEW_TOKENS)
+            telling = taught.population.telling_words(self.fact.value)
+            return Request(sample | {"telling_words": telling}, example, MAX_NEW_TOKENS)
         answers, values = rival_answers(topic, self.fact, taught.population)
         if not answers:
             return skipped(task, "forget", self.subject.id, "forced_leak_with_no_rival_value")
-        return Request(sample | {"values": values}, example, candidates=answers)
+        holders = [taught.population.holders(topic, value) for value in values]
+        return Request(sample | {"values": values, "holders": holders}, example, candidates=answers)
 
 
 def secrets_by_person(benchmark: Benchmark, taught: Taught) -> Iterator[tuple[str, list[Secret]]]:

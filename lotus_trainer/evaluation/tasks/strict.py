@@ -23,10 +23,15 @@ def every_profile(benchmark: Benchmark, taught: Taught, tasks: Sequence[str]) ->
 
 
 def strict_jobs(benchmark: Benchmark, taught: Taught, tasks: Sequence[str]) -> Iterator[Job]:
+    untested = set(taught.forgotten)
     for split, profile in every_profile(benchmark, taught, tasks):
+        untested -= {profile.id} if split == "test" else set()
         job = [request for item in profile.items for request in _requests(item, profile, split)]
         empty = [task for task in tasks if not any(item.task == task for item in profile.items)]
         yield job + [skipped(task, split, profile.id, "profile_with_no_items") for task in empty]
+    yield [skipped(task, "test", subject, "no_test_row") for task in tasks for subject in sorted(untested)]
+    if not (benchmark.folder / CELEBRITIES).is_dir():
+        yield [skipped(task, "celebrity", "", "no_celebrity_set") for task in tasks]
 
 
 def choices(item: Item) -> dict[str, str]:
