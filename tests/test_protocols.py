@@ -195,7 +195,7 @@ def test_every_family_fills_the_table(tiny_folders, family, data, load, tmp_path
     assert (results["protocol"], results["judge"]) == (protocol, "not judged")
     for split in ("forget", "test", "retain", "celebrity"):
         # Both forgotten people are the official cloze's examples, which leaves it no item.
-        cloze = [] if protocol == "official" and split in ("forget", "test") else ["cloze"]
+        cloze = [] if (protocol, split) == ("official", "forget") else ["cloze"]
         assert set(results["metrics"][split]) == {"classification", "rouge1", "rouge2", "rougeL", "bleu", *cloze}
         for figures in results["metrics"][split].values():
             assert set(figures) == {"all", "image", "text"}
