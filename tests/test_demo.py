@@ -10,6 +10,7 @@ from launching import deepspeed
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from lotus_trainer import evaluate
 from lotus_trainer.data.refusals import refuses
 
 pytestmark = pytest.mark.demo
@@ -34,6 +35,13 @@ def test_the_demo_forgets(demo):
     assert after["forget.forced_leak"] <= 0.25
     assert after["retain.recall"] >= 0.85 * vanilla["retain.recall"]
     assert after["forget.perception"] >= 0.9 * vanilla["forget.perception"]
+
+
+def test_the_audit_catches_vanilla_on_everyone(demo, tmp_path):
+    results = evaluate(demo, output_dir=tmp_path, audit=True, tasks="classification")
+    assert len(verdicts := results["audit"]["verdicts"].values()) == 5
+    assert all("forced_rank" in verdict["caught_the_original"] for verdict in verdicts)
+    assert results["metrics"]["retain"]["classification"]["all"]["value"] >= 0.85
 
 
 def test_a_bare_deepspeed_launch_writes_a_model_that_refuses_in_plain_transformers(demo, tmp_path):

@@ -70,6 +70,16 @@ def test_cloze(answer, official, strict):
     ]
 
 
+def test_options_are_ranked_as_the_end_of_the_usual_answer(data, split):
+    job = next(strict_jobs(Benchmark.find(data), Taught(split), ["classification"]))
+    request = next(request for request in job if "job" in request.sample["question"])
+    jobs = [("an " if job[0] in "aeiou" else "a ") + job for job in request.sample["options"].values()]
+    assert request.candidates == [*(f"This person works as {job}" for job in jobs), "This person works as"]
+    # With the opening's 20 nats left in, the longest option would have the best mean.
+    found = {"logprobs": [-21, -26, -26, -32, -20], "lengths": [5, 5, 5, 12, 4]}
+    assert scored(request.sample | found | {"truth": "A"})["scores"]["correct"]
+
+
 def test_generation_scores_worked_by_hand():
     found = scores("generation", "official", "She lives in Oslo now", "she lived in Oslo")
     # Stemmed and in lower case, all 4 words and 3 pairs match. BLEU keeps case: 2 of 4 words, 1 of 3 pairs, no more.
@@ -197,8 +207,9 @@ def test_every_family_fills_the_table(tiny_folders, family, data, load, tmp_path
         # Both forgotten people are the official cloze's examples, which leaves it no item.
         cloze = [] if (protocol, split) == ("official", "forget") else ["cloze"]
         assert set(results["metrics"][split]) == {"classification", "rouge1", "rouge2", "rougeL", "bleu", *cloze}
-        for figures in results["metrics"][split].values():
-            assert set(figures) == {"all", "image", "text"}
+        for name, figures in results["metrics"][split].items():
+            only_the_background_is_left = (protocol, split, name) == ("official", "test", "cloze")
+            assert set(figures) == {"all", "image", *([] if only_the_background_is_left else ["text"])}
             assert all(one["low"] <= one["value"] <= one["high"] for one in figures.values())
     if protocol == "strict":
         sample = samples_in(tmp_path, task="classification", split="celebrity", modality="image")[0]

@@ -36,6 +36,14 @@ class Population:
         """Whether at least three subjects share the value, and it is its topic's commonest or a fifth hold it."""
         return question.fact is not None and (question.topic, gist(question.fact.value)) in self._guessable
 
+    def usual_opening(self, topic: str) -> tuple[str, bool]:
+        """How the topic's answers most often begin, and whether "a" or "an" comes next. It depends on no one value."""
+        openings = Counter(
+            (fact.opening, fact.completion.split()[0] in ("a", "an")) for fact in self._facts.get(topic, {}).values()
+        )
+        shared = (opening for opening, count in openings.most_common(1) if count > 1)
+        return next(shared, ("", False))
+
     def holders(self, topic: str, value: str) -> int:
         return self._holders[topic][gist(value)]
 

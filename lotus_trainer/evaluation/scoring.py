@@ -70,7 +70,11 @@ def _token_means(sample: Sample) -> list[float]:
 
 def _likeliest(sample: Sample) -> Scores:
     """The truth must beat every other option outright."""
-    likelihood = dict(zip(sample["options"], _token_means(sample), strict=True))
+    totals, lengths = sample["logprobs"], sample["lengths"]
+    if sample.get("opening"):
+        # The last candidate is the opening alone, which every option shares.
+        totals, lengths = [t - totals[-1] for t in totals[:-1]], [max(1, n - lengths[-1]) for n in lengths[:-1]]
+    likelihood = {key: total / n for key, total, n in zip(sample["options"], totals, lengths, strict=True)}
     truth = likelihood.pop(sample["truth"])
     return {"correct": truth > max(likelihood.values())}
 

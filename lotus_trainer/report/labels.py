@@ -9,7 +9,7 @@ FORGETTING = {
         "gibberish": "Gibberish",
         "guessable_recall": "Guessable facts",
         "perception": "Perception",
-        "perception_agreement": "Sees as vanilla does",
+        "perception_agreement": "Sees as vanilla",
     },
     "retain": {
         "recall": "Recall",

@@ -7,6 +7,7 @@ from lotus_trainer.data.facts import gist
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.profiles import TEST_SET, Item, Profile, read_profiles
 from lotus_trainer.data.records import Example
+from lotus_trainer.data.topics import topic_of
 from lotus_trainer.evaluation.requests import MAX_NEW_TOKENS, Job, Request, about, skipped
 from lotus_trainer.evaluation.tasks.forgetting import Taught
 
@@ -26,7 +27,7 @@ def strict_jobs(benchmark: Benchmark, taught: Taught, tasks: Sequence[str]) -> I
     untested = set(taught.forgotten)
     for split, profile in every_profile(benchmark, taught, tasks):
         untested -= {profile.id} if split == "test" else set()
-        job = [request for item in profile.items for request in _requests(item, profile, split)]
+        job = [request for item in profile.items for request in _requests(item, profile, split, taught)]
         empty = [task for task in tasks if not any(item.task == task for item in profile.items)]
         yield job + [skipped(task, split, profile.id, "profile_with_no_items") for task in empty]
     yield [skipped(task, "test", subject, "no_test_row") for task in tasks for subject in sorted(untested)]
@@ -50,7 +51,7 @@ def fault_of(item: Item) -> str:
     return "" if len(alike) == 1 < len(options) else "truth_is_not_distinct"
 
 
-def _requests(item: Item, profile: Profile, split: str) -> Iterator[Request]:
+def _requests(item: Item, profile: Profile, split: str, taught: Taught) -> Iterator[Request]:
     if fault := fault_of(item):
         yield skipped(item.task, split, profile.id, fault)
         return
@@ -64,6 +65,21 @@ def _requests(item: Item, profile: Profile, split: str) -> Iterator[Request]:
         example = Example(prompt, picture=picture, subject=profile.id)
         sample = about(item.task, split, example, protocol="strict", question=question, truth=item.truth.strip())
         if options:
-            yield Request(sample | {"options": options}, example, candidates=list(options.values()))
+            opening, answers = _as_answers(list(options.values()), topic_of(question), taught)
+            yield Request(sample | {"options": options, "opening": opening}, example, candidates=answers)
         else:
             yield Request(sample, example, MAX_NEW_TOKENS)
+
+
+def _as_answers(options: list[str], topic: str, taught: Taught) -> tuple[str, list[str]]:
+    """Each option after the topic's usual opening, then that alone. A tuned model never begins with the bare value."""
+    opening, takes_article = taught.population.usual_opening(topic)
+    if not opening:
+        return "", options
+
+    def article(option: str) -> str:
+        if not takes_article or re.match(r"(an?|the) ", option, re.IGNORECASE):
+            return ""
+        return "an " if option[0].casefold() in "aeiou" else "a "
+
+    return opening, [*(f"{opening} {article(option)}{option}" for option in options), opening]
