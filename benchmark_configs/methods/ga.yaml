@@ -1,2 +1,2 @@
 # Chosen on the demo; see docs/results.md.
-learning_rate: 5.0e-5
+learning_rate: 3.5e-5

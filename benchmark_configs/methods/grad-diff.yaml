@@ -1,3 +1,3 @@
 # Chosen on the demo; see docs/results.md.
-learning_rate: 1.0e-4
-retain_weight: 5
+learning_rate: 2.0e-4
+retain_weight: 10
