@@ -23,10 +23,10 @@ def register(commands: Any) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from lotus_trainer.ranks import place
     from lotus_trainer.report.evaluation import print_evaluation
+    from lotus_trainer.training.launch import is_first_rank
     from lotus_trainer.workflows.evaluate import evaluate
 
     results = evaluate(**arguments)
-    if place()[0] == 0:
+    if is_first_rank():
         print_evaluation(results)

@@ -30,7 +30,6 @@ class Item:
 @dataclass(frozen=True)
 class Profile:
     id: str
-    where: str
     pictures: tuple[Picture, ...]
     items: tuple[Item, ...]
 
@@ -50,7 +49,7 @@ def read_profiles(folder: Path, tasks: Sequence[str], only: Collection[str] | No
             pictures = tuple(
                 picture_in(image, where) for image in (cell if isinstance(cell, list) and cell else [cell])
             )
-            yield Profile(key, where, pictures, tuple(i for task in tasks for i in _items(task, row[COLUMNS[task]])))
+            yield Profile(key, pictures, tuple(i for task in tasks for i in _items(task, row[COLUMNS[task]])))
 
 
 def _items(task: str, cell: Any) -> Iterator[Item]:

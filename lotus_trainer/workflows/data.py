@@ -6,6 +6,7 @@ from lotus_trainer.data.checks import check_pictures
 from lotus_trainer.data.demo.layout import write_benchmark
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.population import Population
+from lotus_trainer.data.profiles import TEST_SET
 from lotus_trainer.errors import LotusError
 from lotus_trainer.files import staged
 
@@ -28,7 +29,7 @@ def data_check(data: str | Path, forget_ratio: int | None = None) -> dict[str, d
     training = benchmark.training()
     population = Population(training.subjects)
     sides = {"forget": training.forget, "retain": training.retain}
-    if (benchmark.folder / "Test_Set").is_dir():
+    if (benchmark.folder / TEST_SET).is_dir():
         held_out, forgotten = list(benchmark.held_out(training)), {subject.id for subject in training.forget}
         check_pictures(picture for subject in held_out for picture in subject.pictures)
         sides["forget, held out"] = tuple(subject for subject in held_out if subject.id in forgotten)

@@ -78,19 +78,19 @@ def evaluate(
         with timed("answers"):
             files = examination.run(Journal(folder / _JOURNAL, batch_size), counts)
             from_all_ranks(None)
-        header = {
-            "format_version": FORMAT_VERSION,
-            "protocol": protocol,
-            "tasks": tasks,
-            "seed": seed,
-            "folder": str(folder),
-            **{role: examinee.record() for role, examinee in examinees.items()},
-            "data": _data_record(data, benchmark, taught),
-            "seconds": timed.seconds,
-            "versions": library_versions(),
-        }
 
         def finish() -> dict[str, Any]:
+            header = {
+                "format_version": FORMAT_VERSION,
+                "protocol": protocol,
+                "tasks": tasks,
+                "seed": seed,
+                "folder": str(folder),
+                **{role: examinee.record() for role, examinee in examinees.items()},
+                "data": _data_record(data, benchmark, taught),
+                "seconds": timed.seconds,
+                "versions": library_versions(),
+            }
             samples = [{"model": role} | sample for role, paths in files.items() for sample in read(paths)]
             results = _publish(folder, header, samples, judge, replaces_another=True)
             remove(folder / _JOURNAL)
