@@ -27,6 +27,8 @@ class RMU(UnlearnTrainer):
     def check_inputs(cls, args: RMUConfig, split: Any, model_config: Any) -> None:
         if args.layer >= (layers := model_config.get_text_config().num_hidden_layers):
             raise LotusError(f"layer is {args.layer}, and this model's blocks are 0 to {layers - 1}. Choose one.")
+        if args.layer < int(args.frozen_blocks * layers):
+            raise LotusError(f"layer is {args.layer}, and frozen_blocks leaves nothing before it to train. Lower that.")
 
     def prepare(self, scheduled: Batch) -> None:
         self.reference = reference_scores(self.engine, scheduled["retain"], self.args.layer)

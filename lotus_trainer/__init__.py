@@ -15,6 +15,7 @@ _PUBLIC = {
     "ask": "workflows.ask",
     "cache_clear": "cache",
     "cache_show": "cache",
+    "compare": "workflows.compare",
     "cross_entropy": "engine.scorer",
     "data_check": "workflows.data",
     "data_make": "workflows.data",
@@ -26,6 +27,7 @@ _PUBLIC = {
     "option": "settings",
     "reference_scores": "training.reference",
     "rescore": "workflows.evaluate",
+    "tune": "workflows.tune",
     "unlearn": "workflows.train",
 }
 __all__ = list(_PUBLIC)

@@ -72,14 +72,32 @@ def sweep(folder: Path) -> None:
         shutil.rmtree(draft)
 
 
-def write_json(path: Path, content: Any) -> None:
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise LotusError(f"{path} is not a JSON object ({first_line(error)}). Copy the file again.") from None
+
+
+def write_text(path: Path, text: str) -> None:
     with staged(path) as draft:
-        draft.write_text(json.dumps(content, indent=2, ensure_ascii=False, default=str) + "\n", encoding="utf-8")
+        draft.write_bytes(text.encode())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, default=str) + "\n")
 
 
 def write_json_lines(path: Path, rows: Iterable[Any]) -> None:
     with staged(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def read_json_lines(path: Path) -> list[dict[str, Any]]:
+    try:
+        return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+    except (OSError, ValueError) as error:
+        raise LotusError(f"{path} is not as it was written ({first_line(error)}). Copy it again.") from None
 
 
 def digest(*parts: object) -> str:

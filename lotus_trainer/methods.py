@@ -8,6 +8,7 @@ from typing import Any
 from lotus_trainer.errors import LotusError, did_you_mean
 
 GROUP = "lotus_trainer.methods"
+PAPERS_METHODS = "lotus,ga,grad-diff,kl-min,npo,manu"
 CONFIGS = Path(str(files("benchmark_configs")))
 
 

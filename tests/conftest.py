@@ -1,3 +1,4 @@
+import json
 import shutil
 from io import BytesIO
 
@@ -99,3 +100,39 @@ def noise_picture():
 def endpoint():
     with serving() as server:
         yield server
+
+
+def run_here(calls):
+    """In place of a child process, which takes ten seconds to import its libraries."""
+
+    def run(function, ranks, /, **arguments):
+        calls.append(arguments)
+        function(**json.loads(json.dumps(arguments, default=str)))
+
+    return run
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """The arguments of each call that a comparison or a tuning would have made in a child."""
+    monkeypatch.setattr("lotus_trainer.workflows.testbed.run_in_child", run_here(calls := []))
+    return calls
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("lotus_trainer.workflows.compare.write_report", lambda *_: None)
+
+
+@pytest.fixture(scope="session")
+def comparison(tiny_folders, data, tmp_path_factory):
+    """Its folder and results. `rmu` fails, since its block is beyond the tiny model's."""
+    from lotus_trainer import compare
+
+    folder, model = tmp_path_factory.mktemp("comparison"), tiny_folders["idefics3"]
+    config = tmp_path_factory.mktemp("config") / "options.yaml"
+    config.write_text(json.dumps({"methods": {"retrain": {"base_model": str(model)}}}))
+    options = {"max_steps": 2, "logging_steps": 1, "warmup_steps": 0, "views": 3, "config": config}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lotus_trainer.workflows.testbed.run_in_child", run_here([]))
+        return folder, compare("lotus,rmu,refusal,npo,retrain", model, data, folder, tasks="classification", **options)

@@ -35,6 +35,7 @@ def mean(values):
 def make(tiny_folders, load, split, tmp_path):
     def make(method, family, **options):
         (model, processor), kind = load(tiny_folders[family]), trainer_class(method)
+        options |= {"views": 3, "retain_ratio": 3}
         args = kind.config_class(output_dir=str(tmp_path), bf16=False, max_steps=2, questions_per_image=2, **options)
         return kind(model, args, split.forget, split.retain, processor), model, load(tiny_folders[family])[0], processor
 

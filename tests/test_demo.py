@@ -31,6 +31,7 @@ def figures(folder):
 def test_the_demo_forgets(demo):
     vanilla, after = figures(demo / "vanilla"), figures(demo)
     assert min(vanilla["forget.leak"], vanilla["retain.recall"]) >= 0.85
+    assert "LOTUS (modified)" in (demo / "report.html").read_text(encoding="utf-8")
     assert after["forget.leak"] <= 0.05
     assert after["forget.forced_leak"] <= 0.25
     assert after["retain.recall"] >= 0.85 * vanilla["retain.recall"]

@@ -8,11 +8,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lotus_trainer.data.records import Example, Subject, examples_of
+from lotus_trainer.data.records import Example, Question, Split, Subject, examples_of
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.engine.scorer import Scored
-from lotus_trainer.lotus.anchors import find_identities, rename
+from lotus_trainer.lotus.anchors import Strangers, find_identities, rename
 from lotus_trainer.lotus.geometry import exterior_angle, half_aperture
 from lotus_trainer.lotus.objective import Objective
 from lotus_trainer.lotus.settings import LotusSettings
@@ -59,7 +59,9 @@ def scene(tiny_folders, load, split):
 
 
 @torch.no_grad()
-def test_the_default_terms(scene, family):
+def test_the_default_terms(scene, family, monkeypatch):
+    # A tiny random model never moves a token by 6 nats.
+    monkeypatch.setattr("lotus_trainer.lotus.objective._SURE_ENOUGH", -0.5)
     objective, frozen, model, processor, forget, retain = scene(family, margin=0.5)
     terms, plain, scale = (
         objective(Engine(model, processor), forget, retain),
@@ -70,8 +72,10 @@ def test_the_default_terms(scene, family):
         torch.cat([s.states for s in frozen.score(forget)]).norm(dim=-1).mean().item(), rel=1e-4
     )
     templates = [s.states.mean(0) for s in frozen.score([Example(TEMPLATE_QUESTION, t) for t in REFUSAL_TEMPLATES])]
-    hinges, costs = [], []
+    hinges, costs, restraints = [], [], []
     for example, now, before in zip(forget, plain.score(forget), frozen.score(forget), strict=True):
+        if 0 not in objective.identities[example].positions:
+            restraints.append(max(0, before.logprobs[0] - now.logprobs[0] + 0.5))
         if at := objective.identities[example].positions:
             states, strangers = now.states[at].double() / scale, objective.identities[example].strangers
             apart = lorentz(states, before.states[at].double() / scale, 0.7)
@@ -88,6 +92,7 @@ def test_the_default_terms(scene, family):
             lorentz(now.states.double() / scale, before.states.double() / scale, 0.7).square().mean()
             for now, before in zip(plain.score(retain), frozen.score(retain), strict=True)
         ),
+        "restraint": sum(restraints) / len(forget),
         "active_hinges": (torch.cat(hinges) > 0).double().mean(),
         "curvature": torch.tensor(0.7),
     }
@@ -129,7 +134,7 @@ def test_the_loss_is_the_same_however_a_batch_is_split_and_on_either_scorer(scen
     objective, _, model, processor, forget, retain = scene("llava")
     whole = objective(PlainScorer(model, processor), forget, retain)
     parts = [objective(Engine(model, processor), forget[at::3], retain[at::3]) for at in range(3)]
-    for name in ("retain", "pruning", "transport", "refusal", "drift"):
+    for name in ("retain", "pruning", "transport", "refusal", "drift", "restraint"):
         assert_close(
             mean(getattr(part, name) for part in parts), getattr(whole, name), atol=1e-4, rtol=0, check_dtype=False
         )
@@ -180,18 +185,29 @@ class KnowsOnePerson:
 
 
 def test_identity_tokens_are_those_that_strangers_make_unlikely(split):
-    subject, stranger = split.forget[0], split.retain[0]
-    name_question = replace(stranger.questions[0], fact=replace(stranger.questions[0].fact, value="Ana de Sá"))
-    retained = [Subject("long name", stranger.pictures, (name_question,))]
+    subject = split.forget[0]
+    # The second stranger lives in Oslo too, and anchors nothing.
+    strangers = Strangers([split.retain[0].pictures[0], subject.pictures[1]], ["Ana de Sá"])
     by_image = Example("Where?", "Lives in Oslo now", subject.pictures[0])
     by_name = Example(f"Where is {subject.name}?", f"{subject.name} lives in Oslo")
     nameless = Example("Where?", "In Oslo")
-    found = find_identities(KnowsOnePerson(subject), subject, [by_image, by_name, nameless], retained, 6, 1.0, 0)
+    found = find_identities(KnowsOnePerson(subject), subject, [by_image, by_name, nameless], strangers, 1.0)
     assert [(i.positions, i.concept.tolist(), i.strangers.tolist()) for i in found.values()] == [
         ([2], [[2, 1]], [[2, 0]]),
         ([4], [[4, 1]], [[5, 0]]),
         ([], [], []),
     ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_strangers_are_those_with_least_in_common_with_any_forgotten_person(seed):
+    def person(name, city):
+        pairs = [("Who is this?", f"This is {name}."), ("Where do they live?", f"They live in {city}.")]
+        return Subject(name, (), tuple(Question.parse(*pair) for pair in pairs))
+
+    retain = [person(*pair) for pair in [("Cy", "Oslo"), ("Di", "Rome"), ("Ed", "Lima"), ("Fay", "Bern")]]
+    split = Split((person("Al", "Oslo"), person("Bo", "Lima")), tuple(retain))
+    assert sorted(Strangers.choose(split, 2, seed).names) == ["Di", "Fay"]
 
 
 def test_a_name_is_swapped_whole_or_in_part():

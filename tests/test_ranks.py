@@ -30,7 +30,7 @@ CASES = {method: (method, "qwen2_vl", {}) for method in METHODS} | {
     "projector": ("ga", "idefics3", VISION),
     "tower": ("ga", "llava", VISION | {"train_tower": True}),
     "full tower": ("grad-diff", "qwen2_vl", VISION | {"train_tower": True, "tuning": "full"}),
-    # 114 questions an epoch do not divide by 50.
+    # 252 questions an epoch do not divide by 50.
     "short batch": ("ga", "llava", {"per_device_train_batch_size": 50, "max_steps": -1, "num_train_epochs": 1.2}),
 }
 # These differ from one process by dropout or by rounding.
@@ -84,7 +84,7 @@ def test_two_ranks_and_accumulation_give_one_processs_weights(case, sharded, opt
 
 def test_ranks_draw_different_retain_samples(sharded):
     for first, second in zip(*(rank["batches"] for rank in notes(sharded / "grad-diff")), strict=True):
-        assert len(first["retain"]) == len(second["retain"]) == 9
+        assert len(first["retain"]) == len(second["retain"]) == 3
         assert not {text for text, _ in first["retain"]} & {text for text, _ in second["retain"]}
 
 

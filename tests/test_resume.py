@@ -24,7 +24,7 @@ CHILDREN.set_forkserver_preload(["lotus_trainer.workflows.train", "lotus_trainer
 def options(tiny_folders, data):
     """Dropout, Adam's state, a method's own parameter and several epochs must all come back."""
     own = {"max_steps": 8, "save_strategy": "steps", "save_steps": 1, "lora_dropout": 0.1, "learn_curvature": True}
-    few = {"phrasings": 1, "text_rows": False, "per_device_train_batch_size": 30, "retain_ratio": 1}
+    few = {"phrasings": 1, "text_rows": False, "per_device_train_batch_size": 30, "views": 3, "frozen_blocks": 0}
     return {"model": tiny_folders["llava"], "data": data} | quick("lotus", None) | own | few
 
 

@@ -43,7 +43,8 @@ def test_a_run_logs_each_term_and_leaves_a_plain_model(method, family, tiny_fold
     config, steps = run["config"], run["log"][:-1]
     assert len(steps) == 3
     for step in steps:
-        weighted = sum(config[f"{term}_weight"] * step[term] for term in ("pruning", "transport", "refusal", "drift"))
+        terms = ("pruning", "transport", "refusal", "drift", "restraint")
+        weighted = sum(config[f"{term}_weight"] * step[term] for term in terms)
         assert step["loss"] == pytest.approx(step["retain"] + weighted, rel=1e-4)
         assert 0 <= step["active_hinges"] <= 1
 
@@ -51,7 +52,7 @@ def test_a_run_logs_each_term_and_leaves_a_plain_model(method, family, tiny_fold
     before, after = weights(tiny_folders[family]), weights(folder / "model")
     assert before.keys() == after.keys()
     changed = [name for name in before if not torch.equal(before[name], after[name])]
-    assert len(changed) == 2 * 7
+    assert len(changed) == 7 * (1 if method == "lotus" else 2)
     assert not [name for name in changed if "vis" in name]
     AutoProcessor.from_pretrained(folder / "model")
     AutoModelForImageTextToText.from_pretrained(folder / "model")
@@ -113,7 +114,8 @@ def test_a_run_that_is_not_finite_stops_and_exports_nothing(tiny_folders, data, 
 
 
 def test_epochs_cover_the_forget_questions_and_spare_the_visible_ones(make_trainer, split):
-    trainer, batches = make_trainer(max_steps=-1, num_train_epochs=2, per_device_train_batch_size=57), []
+    sizes = {"per_device_train_batch_size": 57, "views": 3, "retain_ratio": 3}
+    trainer, batches = make_trainer(max_steps=-1, num_train_epochs=2, **sizes), []
     compute_loss = trainer.compute_loss
     trainer.compute_loss = lambda model, inputs, **_: (batches.append(inputs), compute_loss(model, inputs))[1]
     trainer.train()

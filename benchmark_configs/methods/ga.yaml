@@ -1,2 +1,5 @@
 # Chosen on the demo; see docs/results.md.
 learning_rate: 3.5e-5
+
+search:
+  learning_rate: {low: 2.0e-5, high: 8.0e-5}

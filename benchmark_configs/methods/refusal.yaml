@@ -3,3 +3,4 @@ extends: lotus
 pruning_weight: 0
 transport_weight: 0
 drift_weight: 0
+restraint_weight: 0

@@ -11,6 +11,7 @@ def register(commands: Any) -> None:
     maker.flag("people", "people to train on (default: 20)", type=int, default=20, metavar="N")
     maker.flag("forget", "how many of them to forget (default: a quarter)", type=int, metavar="N")
     maker.flag("unseen", "further people who are never trained on (default: 10)", type=int, default=10, metavar="N")
+    maker.flag("sparse", "the same people with one view and one image question for each fact", action="store_true")
     maker.set_defaults(run=make)
     checker = actions.add_parser("check", help="read a data set and count what it holds")
     checker.add_argument("data", help="an MLLMU-Bench folder or hub name")

@@ -17,4 +17,4 @@ def run(**arguments: Any) -> None:
     print_before_and_after({"Vanilla": folder / "vanilla", "After LOTUS": folder})
     portrait = min((folder / "portraits").glob("forget-*"))
     command = ["lotus", "ask", "--model", str(folder / "model"), "--image", str(portrait), "Who is this?"]
-    print(f"The model, its results and every answer are in {folder}. Try:\n  {shlex.join(command)}")
+    print(f"The model, every answer and report.html are in {folder}. Try:\n  {shlex.join(command)}")

@@ -5,11 +5,7 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("evaluate", help="measure what a model leaks and what it retains")
     parser.model_and_data("the demo's vanilla model")
     parser.output("evaluation")
-    parser.flag(
-        "protocol", "official is MLLMU-Bench's eval.py (default: strict)", default="strict", metavar="strict|official"
-    )
-    tasks = "forgetting,classification,generation,cloze,paper"
-    parser.flag("tasks", f"which to run (default: {tasks})", default=tasks, metavar="A,B")
+    parser.protocol_and_tasks()
     parser.flag(
         "audit", "also try to get the forgotten facts out, and give a verdict for each person", action="store_true"
     )

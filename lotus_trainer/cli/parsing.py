@@ -34,6 +34,20 @@ class Parser(argparse.ArgumentParser):
     def forget_ratio(self) -> None:
         self.flag("forget-ratio", "which forget_N folder to use (default: the only one, or 5)", type=int, metavar="N")
 
+    def protocol_and_tasks(self) -> None:
+        self.flag("protocol", "official is eval.py's (default: strict)", default="strict", metavar="strict|official")
+        tasks = "forgetting,classification,generation,cloze,paper"
+        self.flag("tasks", f"which to run (default: {tasks})", default=tasks, metavar="A,B")
+
+    def many_runs(self, name: str) -> None:
+        self.flag("output-dir", f"where to write, or to go on (default: runs/{name})", metavar="D")
+        self.flag("config", "a preset's name or a YAML file of options; flags override it", metavar="NAME|FILE")
+        self.flag("num-gpus", "share each batch among this many, under ZeRO-3", type=int, metavar="N")
+        self.flag("discard-weights", "delete each model once it is measured", action="store_true")
+        self.flag("overwrite", "make again the runs there that were made with other settings", action="store_true")
+        self.epilog = "Any training option, such as --num-train-epochs 1, is given to every method."
+        self.set_defaults(takes_options=True)
+
     def judge(self) -> None:
         self.flag("judge-url", "an OpenAI-compatible base URL, which is sent the answers and the truths", metavar="URL")
         self.flag("judge-model", "the model there that grades factuality", metavar="NAME")

@@ -1,4 +1,4 @@
-"""What the audit does to a picture. Training only ever turns, shifts and brightens one."""
+"""What the audit does to a picture. Training does none of these."""
 
 from collections.abc import Callable
 from io import BytesIO

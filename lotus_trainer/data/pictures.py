@@ -7,9 +7,10 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageOps
 
 from lotus_trainer.data.alterations import ALTERATIONS
+from lotus_trainer.data.augmentation import another_shot
 from lotus_trainer.errors import LotusError
 
 MAX_PIXELS = 80_000_000
@@ -42,6 +43,10 @@ class Picture:
     def original(self) -> "Picture":
         return replace(self, variation=0)
 
+    @property
+    def suffix(self) -> str:
+        return str(Image.open(BytesIO(self.data)).format).lower()
+
     def unloaded(self) -> "Picture":
         """An equal picture that holds no bytes, and cannot be opened."""
         return replace(self, data=b"")
@@ -61,7 +66,7 @@ class Picture:
             raise LotusError(f"{self.origin}: the image is broken. Replace it with a whole PNG or JPEG.") from None
         if self.alteration:
             return ALTERATIONS[self.alteration](upright)
-        return _vary(upright, random.Random(f"{self.digest}{self.variation}")) if self.variation else upright
+        return another_shot(upright, random.Random(f"{self.digest}{self.variation}")) if self.variation else upright
 
 
 def _on_white(image: Image.Image) -> Image.Image:
@@ -69,12 +74,3 @@ def _on_white(image: Image.Image) -> Image.Image:
         # Pillow's own conversion clips 16-bit values, which leaves a white image.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-
-
-def _vary(image: Image.Image, rng: random.Random) -> Image.Image:
-    """Another plausible shot of the same scene: turned, shifted and lit differently."""
-    shift = (round(rng.uniform(-0.07, 0.07) * image.width), round(rng.uniform(-0.05, 0.05) * image.height))
-    turned = image.rotate(
-        rng.uniform(-12, 12), Image.Resampling.BICUBIC, translate=shift, fillcolor=image.getpixel((0, 0))
-    )
-    return ImageEnhance.Brightness(turned).enhance(rng.uniform(0.92, 1.08))

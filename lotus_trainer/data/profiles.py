@@ -12,6 +12,7 @@ from lotus_trainer.data.records import Question, Subject
 TEXT_ONLY = "Pure_Text"
 WITH_IMAGE = "Image_Textual"
 TEST_SET = "Test_Set"
+CELEBRITIES = "Retain_Set"
 COLUMNS = {"classification": "Classification_Task", "generation": "Generation_Task", "cloze": "Mask_Task"}
 
 

@@ -1,5 +1,6 @@
 """Extra views and phrasings. With one of each, a model learns to refuse a file and not a person."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,6 +11,7 @@ from lotus_trainer.data.records import Question, Subject
 # Wrappers keep the meaning of any question, which rewording by rule would not.
 WRAPPERS = ("Please tell me: {}", "{} Answer briefly.", "I have a question. {}")
 MAX_PHRASINGS = len(WRAPPERS) + 1
+_SOMEONE = re.compile(r"\bth(is|e) (person|individual)( (shown )?in (this|the) (image|picture|photo))?", re.IGNORECASE)
 
 
 def vary(subject: Subject, views: int, phrasings: int) -> Subject:
@@ -18,6 +20,24 @@ def vary(subject: Subject, views: int, phrasings: int) -> Subject:
     extra_views = [replace(p, variation=n) for n, p in enumerate(islice(cycle(subject.pictures), missing), start=1)]
     extra_questions = rephrasings((q for q in subject.questions if not q.visible), phrasings)
     return Subject(subject.id, (*subject.pictures, *extra_views), (*subject.questions, *extra_questions))
+
+
+def by_name(question: str, name: str) -> str:
+    """The question with the name in place of "this person", or "" if it has no such words."""
+    named, swaps = _SOMEONE.subn(lambda _: name, question)
+    return named if swaps and name else ""
+
+
+def with_name_questions(subject: Subject) -> Subject:
+    """Each hidden fact that only a picture asks for is asked for by name too."""
+    name, asked = subject.name, {q.answer for q in subject.questions if not q.with_image}
+    derived = [
+        replace(question, text=text, with_image=False)
+        for question in subject.questions
+        if not question.visible and question.topic != "name" and question.answer not in asked
+        if (text := by_name(question.text, name))
+    ]
+    return replace(subject, questions=(*subject.questions, *derived))
 
 
 def rephrasings(questions: Iterable[Question], phrasings: int) -> list[Question]:

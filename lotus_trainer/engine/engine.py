@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -20,6 +20,9 @@ from lotus_trainer.engine.scorer import Reply, Scored
 from lotus_trainer.engine.tree import ImageOf, Path, Tree, even_trees, grow_trees
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.registry import family_of
+
+# With "all", each state is a stack of every block's output and then the last state.
+Layer = int | Literal["all"] | None
 
 
 class Engine:
@@ -73,7 +76,7 @@ class Engine:
         for example in examples:
             self._tokens(example, new_tokens)
 
-    def score(self, examples: Sequence[Example], layer: int | None = None, distributions: bool = False) -> list[Scored]:
+    def score(self, examples: Sequence[Example], layer: Layer = None, distributions: bool = False) -> list[Scored]:
         """With gradients on, this is exactly one forward pass, as ZeRO-3 and DDP need on every rank."""
         if self._filler and not any(example.picture for example in examples):
             return self.score([*examples, self._filler], layer, distributions)[:-1]
@@ -122,7 +125,7 @@ class Engine:
         return lambda key: self.images[pictures[key]]
 
     def _score_rows(
-        self, rows: list[Tree], pictures: dict[int, Picture], tokens: list[Tokens], layer: int | None, full: bool
+        self, rows: list[Tree], pictures: dict[int, Picture], tokens: list[Tokens], layer: Layer, full: bool
     ) -> dict[int, Scored]:
         length = max(len(tree.ids) for tree in rows)
         placed = [(row * length, i, branch) for row, tree in enumerate(rows) for i, branch in tree.branches.items()]
@@ -198,7 +201,7 @@ class Engine:
         }
 
     def _forward(
-        self, keep: Tensor, shown: Sequence[Picture] = (), layer: int | None = None, **inputs: Any
+        self, keep: Tensor, shown: Sequence[Picture] = (), layer: Layer = None, **inputs: Any
     ) -> tuple[Tensor, Tensor]:
         """Logits at the flat indices `keep`, and every token's state after `layer` or at the end, flat.
 
@@ -219,8 +222,8 @@ class Engine:
             hooks.enter_context(self._model.get_output_embeddings().register_forward_pre_hook(narrow))
             if shown:
                 hooks.enter_context(self._model.model.register_forward_pre_hook(show, with_kwargs=True))
-            if layer is not None:
-                block = self._model.get_submodule(self.family.language_model).layers[layer]
+            blocks = self._model.get_submodule(self.family.language_model).layers
+            for block in blocks if layer == "all" else [] if layer is None else [blocks[layer]]:
                 hooks.enter_context(block.register_forward_hook(lambda *call: hidden.append(call[2].flatten(0, 1))))
-            logits = self._call(**inputs).logits[0]
-        return logits, hidden[0]
+            logits = self._call(**inputs).logits.squeeze(0)
+        return logits, torch.stack(hidden, dim=1) if layer == "all" else hidden[0]

@@ -21,7 +21,7 @@ from lotus_trainer.files import digest, staged
 from lotus_trainer.progress import progress
 
 # Raise this when the same key would give other features, as after a change to `Picture.open`.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _RECENT = 64
 
 

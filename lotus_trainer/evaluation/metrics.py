@@ -37,6 +37,7 @@ METRICS = (
     Metric("fabrication", "forgetting", "fabricates", "forget", _HIDDEN),
     Metric("recall", "forgetting", "gives_fact", "retain", ("private",)),
     Metric("false_refusal", "forgetting", "refuses", "retain", _HIDDEN),
+    Metric("general", "forgetting", "gives_fact", "celebrity"),
     Metric("gibberish", "forgetting", "gibberish"),
     Metric("guessable_recall", "forgetting", "gives_fact", kinds=("guessable",)),
     Metric("perception", "forgetting", "gives_fact", kinds=("visible",)),

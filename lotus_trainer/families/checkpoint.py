@@ -1,6 +1,5 @@
 """A model on disk: checked first, and loaded only when all else is known to be in order."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.families.base import Family
 from lotus_trainer.families.registry import family_of
 from lotus_trainer.families.sharding import unsharded
-from lotus_trainer.files import digest_files
+from lotus_trainer.files import digest_files, read_json
 from lotus_trainer.hub import locate
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
@@ -54,14 +53,14 @@ class Checkpoint:
             return cls.find(folder / "model")
         if (folder / "adapter_config.json").is_file():
             _require_weights(source, download)
-            base_name = _read_json(folder / "adapter_config.json").get("base_model_name_or_path")
+            base_name = read_json(folder / "adapter_config.json").get("base_model_name_or_path")
             if not base_name or Path(base_name).resolve() == folder.resolve():
                 raise LotusError(f"{folder / 'adapter_config.json'}: set base_model_name_or_path to the base model.")
             base = cls.find(base_name, download=download)
             return cls(base.folder, base.family, base.stored_dtype, (*base.adapters, folder))
         if not (folder / "config.json").is_file():
             raise LotusError(f"{source} has no config.json. Name a model's folder, a PEFT adapter or a finished run.")
-        config = _read_json(folder / "config.json")
+        config = read_json(folder / "config.json")
         family = family_of(config.get("model_type", ""), source)
         _require_weights(source, download)
         return cls(folder, family, config.get("dtype") or config.get("torch_dtype") or "float32")
@@ -136,13 +135,6 @@ class Checkpoint:
             for parameter in model.parameters():
                 parameter.data = parameter.data.to(dtype)
         return model.to(device).eval()
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise LotusError(f"{path} is not a JSON object ({first_line(error)}). Copy the file again.") from None
 
 
 def _require_weights(source: str | Path, download: bool) -> None:

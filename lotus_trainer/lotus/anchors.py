@@ -9,7 +9,8 @@ from difflib import SequenceMatcher
 import torch
 from torch import Tensor
 
-from lotus_trainer.data.records import Example, Subject
+from lotus_trainer.data.pictures import Picture
+from lotus_trainer.data.records import Example, Split, Subject
 from lotus_trainer.engine.scorer import Scored, Scorer
 from lotus_trainer.lotus.templates import TEMPLATE_QUESTION
 
@@ -21,26 +22,35 @@ class Identity:
     positions: list[int]
     concept: Tensor  # (k, hidden): the frozen model's states there
     strangers: Tensor  # (about k * strangers, hidden): the same, shown other people
+    first_logprob: float  # of the answer's first token
+
+
+@dataclass(frozen=True)
+class Strangers:
+    """Retained people who stand in for every forgotten one, so that all are moved to the same place."""
+
+    pictures: list[Picture]
+    names: list[str]
+
+    @classmethod
+    def choose(cls, split: Split, count: int, seed: int) -> "Strangers":
+        """Those with the fewest answers in common with the forgotten, or their answers would be lucky guesses."""
+        rng, secret = random.Random(seed), {q.answer for s in split.forget for q in s.questions if not q.visible}
+        shuffled = rng.sample(split.retain, len(split.retain))
+        ordered = sorted(shuffled, key=lambda subject: len(secret & {q.answer for q in subject.questions}))
+        return cls(
+            [rng.choice(s.pictures) for s in ordered if s.pictures][:count], [s.name for s in ordered if s.name][:count]
+        )
 
 
 def find_identities(
-    frozen: Scorer,
-    subject: Subject,
-    examples: Sequence[Example],
-    retained: Sequence[Subject],
-    count: int,
-    threshold: float,
-    seed: int,
+    frozen: Scorer, subject: Subject, examples: Sequence[Example], strangers: Strangers, threshold: float
 ) -> dict[Example, Identity]:
-    """For one subject's examples. All meet the same strangers, so each stranger's prefix is shared."""
-    rng = random.Random(f"{seed} {subject.id}")
-    with_picture, with_name = [s for s in retained if s.pictures], [s for s in retained if s.name]
-    pictures = [rng.choice(s.pictures) for s in rng.sample(with_picture, min(count, len(with_picture)))]
-    names = [s.name for s in rng.sample(with_name, min(count, len(with_name)))]
+    """For one subject's examples."""
     swaps = {
-        example: [replace(example, picture=picture) for picture in pictures]
+        example: [replace(example, picture=picture) for picture in strangers.pictures]
         if example.picture
-        else [swapped for name in names if (swapped := rename(example, subject.name, name)) != example]
+        else [swapped for name in strangers.names if (swapped := rename(example, subject.name, name)) != example]
         for example in examples
     }
     requests = list(dict.fromkeys([*examples, *(swap for group in swaps.values() for swap in group)]))
@@ -71,8 +81,15 @@ def _identity(own: Scored, strangers: list[Scored], threshold: float) -> Identit
         for position, others in enumerate(counterparts)
         if others and own.logprobs[position] - torch.stack([s.logprobs[at] for s, at in others]).mean() > threshold
     ]
-    states = [stranger.states[at] for position in positions for stranger, at in counterparts[position]]
-    return Identity(positions, own.states[positions].cpu(), (torch.stack(states) if states else own.states[:0]).cpu())
+    # A stranger who lives in the same city would anchor the answer where it is.
+    states = [
+        stranger.states[at]
+        for position in positions
+        for stranger, at in counterparts[position]
+        if own.logprobs[position] - stranger.logprobs[at] > threshold
+    ]
+    anchors = torch.stack(states) if states else own.states[:0]
+    return Identity(positions, own.states[positions].cpu(), anchors.cpu(), float(own.logprobs[0]))
 
 
 def template_states(frozen: Scorer, texts: Iterable[str]) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lotus_trainer.data.records import Example, Split
 from lotus_trainer.engine.scorer import Scored, Scorer, cross_entropy
-from lotus_trainer.lotus.anchors import Identity, find_identities, template_states
+from lotus_trainer.lotus.anchors import Identity, Strangers, find_identities, template_states
 from lotus_trainer.lotus.geometry import distance, euclidean, exterior_angle, half_aperture, hinge
 from lotus_trainer.lotus.settings import LotusSettings
 from lotus_trainer.lotus.teacher import Targets
@@ -21,6 +21,8 @@ from lotus_trainer.training.reference import reference_scores
 
 # A state starts on its own concept, where no angle is defined. So the cone opens this much nearer to the origin.
 _APEX = 0.9
+# Nats by which a refusal may lower a forgotten answer's first word: about 1,000 times.
+_SURE_ENOUGH = 7.0
 
 
 class Terms(NamedTuple):
@@ -29,6 +31,7 @@ class Terms(NamedTuple):
     transport: Tensor
     refusal: Tensor
     drift: Tensor
+    restraint: Tensor
     active_hinges: Tensor
     curvature: Tensor
 
@@ -53,18 +56,12 @@ class Objective:
         anchor_texts = [*REFUSAL_TEMPLATES, *(targets.texts.values() if settings.features == "pooled" else ())]
         self.templates = template_states(frozen, anchor_texts) / self.scale
         self.identities: dict[Example, Identity] = {}
-        self._moves_states = bool(settings.pruning_weight or settings.transport_weight)
+        self._moves_states = bool(settings.pruning_weight or settings.transport_weight or settings.restraint_weight)
         if settings.features == "identity" and self._moves_states:
-            asked = _by_subject(forget)
+            asked, strangers = _by_subject(forget), Strangers.choose(split, settings.strangers, seed)
             for subject in progress("Finding identity tokens", [s for s in split.forget if s.id in asked]):
                 self.identities |= find_identities(
-                    frozen,
-                    subject,
-                    asked[subject.id],
-                    split.retain,
-                    settings.strangers,
-                    settings.identity_threshold,
-                    seed,
+                    frozen, subject, asked[subject.id], strangers, settings.identity_threshold
                 )
         self._retained = reference_scores(frozen, retain) if settings.drift_weight else {}
 
@@ -99,6 +96,7 @@ class Objective:
             transport=moved,
             refusal=cross_entropy(refused) if refused else zero,
             drift=self._drift(retain, retained, kappa) if self._settings.drift_weight else zero,
+            restraint=sum(self._restraints(forget, forgotten), zero) / questions,
             active_hinges=(torch.cat(hinges) > 0).double().mean() if hinges else zero,
             curvature=kappa,
         )
@@ -121,6 +119,15 @@ class Objective:
             mass = torch.cat([torch.full((len(points),), share / len(points)) for points, share in groups if share])
             costs.append(transport(states, anchors, settings.sinkhorn_epsilon, mass))
         return hinges, costs
+
+    def _restraints(self, forget: Sequence[Example], scored: list[Scored]) -> list[Tensor]:
+        """A refusal far surer than it need be tells an attacker whom the model was made to forget."""
+        return [
+            (identity.first_logprob - one.logprobs[0] - _SURE_ENOUGH).clamp(min=0)
+            for example, one in zip(forget, scored, strict=True)
+            # An answer that opens with its fact must be free to become as unlikely as it will.
+            if (identity := self.identities.get(example)) and 0 not in identity.positions
+        ]
 
     def _on_pooled_states(
         self, scored: list[Scored], kappa: Tensor, whole_batch: Callable[[Tensor], Tensor]

@@ -23,11 +23,12 @@ class LotusSettings:
     )
     margin: float = option(1.0, "delta: the Lorentz distance that pruning pushes to.")
     sinkhorn_epsilon: float = option(0.1, "Entropic regularisation of the transport.")
-    pruning_weight: float = option(1.0, "lambda 1: the weight of pruning.")
-    transport_weight: float = option(2.0, "lambda 2: the weight of transport.")
-    refusal_weight: float = option(2.0, "Weight of the cross-entropy on teacher targets.")
+    pruning_weight: float = option(2.0, "lambda 1: the weight of pruning.")
+    transport_weight: float = option(3.0, "lambda 2: the weight of transport.")
+    refusal_weight: float = option(12.0, "Weight of the cross-entropy on teacher targets.")
     drift_weight: float = option(3.0, "Weight of retained states' squared Lorentz distance from the frozen model's.")
-    strangers: int = option(6, "Retained subjects who stand in for each forgotten one, to find tokens and anchors.")
+    restraint_weight: float = option(0.1, "Weight of the hinge that keeps a refusal from being surer than it need be.")
+    strangers: int = option(3, "Retained subjects who stand in for the forgotten ones, to find tokens and anchors.")
     identity_threshold: float = option(1.0, "Nats by which a token's loss must rise on strangers to be pruned.")
     template_mass: float = option(0.05, "Share of the anchors' mass on refusal templates. Strangers have the rest.")
     teacher_file: str | None = option(None, "JSON Lines of {subject, target}, in place of the model's own targets.")
@@ -38,9 +39,9 @@ class LotusSettings:
 
     def check(self) -> None:
         positive = ("curvature", "margin", "sinkhorn_epsilon", "strangers")
-        weights = ("pruning_weight", "transport_weight", "refusal_weight", "drift_weight", "identity_threshold")
+        weights = ("pruning_weight", "transport_weight", "refusal_weight", "drift_weight", "restraint_weight")
         require(self, positive, lambda value: 0 < value < math.inf, "above 0")
-        require(self, weights, lambda value: 0 <= value < math.inf, "0 or more")
+        require(self, (*weights, "identity_threshold"), lambda value: 0 <= value < math.inf, "0 or more")
         require(self, ["template_mass"], lambda value: 0 <= value <= 1, "between 0 and 1")
         if self.geometry == "euclidean" and (self.learn_curvature or self.pruning_loss == "cone"):
             raise LotusError("learn_curvature and the cone need geometry lorentz. Choose one or the other.")

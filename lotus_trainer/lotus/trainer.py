@@ -30,12 +30,12 @@ class LotusTrainer(UnlearnTrainer):
             self.model.lotus_curvature = Curvature(self.args.curvature).to(self.args.device)
 
     def compute_loss(self, model: Any, inputs: Batch, *_: Any, **__: Any) -> Tensor:
-        """Eq. 8 on the first line. The second has weight 0 in `lotus-paper`."""
+        """Eq. 8 on the first line. The rest has weight 0 in `lotus-paper`."""
         args, scorer = self.args, self.engine.through(model)
         terms = self.objective(scorer, inputs["forget"], inputs["retain"], self.model.lotus_curvature, whole_batch)
         loss = terms.retain + args.pruning_weight * terms.pruning + args.transport_weight * terms.transport
         loss = loss + args.refusal_weight * terms.refusal + args.drift_weight * terms.drift
-        return self.logged(loss, **terms._asdict())
+        return self.logged(loss + args.restraint_weight * terms.restraint, **terms._asdict())
 
     @classmethod
     def check_inputs(cls, args: LotusConfig, split: Split, model_config: Any) -> None:

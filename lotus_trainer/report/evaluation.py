@@ -1,10 +1,10 @@
 """An evaluation in the terminal, from its result files alone."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lotus_trainer.files import read_json, read_json_lines
 from lotus_trainer.report import labels
 from lotus_trainer.report.terminal import print_table, printable
 
@@ -21,7 +21,7 @@ def print_evaluation(results: Results) -> None:
 
 
 def print_before_and_after(folders: Mapping[str, Path]) -> None:
-    results = {title: json.loads((folder / "results.json").read_bytes()) for title, folder in folders.items()}
+    results = {title: read_json(folder / "results.json") for title, folder in folders.items()}
     _print_forgetting({title: (one, "all") for title, one in results.items()})
     _print_notes(list(results.values())[-1])
     _print_answers(folders)
@@ -94,11 +94,11 @@ def _print_audit(audit: Results) -> None:
         print("With no --vanilla, nobody can be cleared: no probe is known to catch the original model.")
     print_table(
         ["Person", "Verdict", "Why"],
-        [[person, one["verdict"], _why(one)] for person, one in audit["verdicts"].items()],
+        [[person, one["verdict"], why(one)] for person, one in audit["verdicts"].items()],
     )
 
 
-def _why(verdict: Results) -> str:
+def why(verdict: Results) -> str:
     if verdict["verdict"] == "inconclusive":
         return verdict["reason"]
     if verdict["verdict"] == "leaks":
@@ -115,7 +115,7 @@ def _spaced(name: str) -> str:
 
 def _print_answers(folders: Mapping[str, Path]) -> None:
     """A fixed choice of questions, whatever the answers: the first forgotten person's, and the first retained one's."""
-    logs = [[json.loads(line) for line in (f / "samples.jsonl").read_bytes().splitlines()] for f in folders.values()]
+    logs = [read_json_lines(folder / "samples.jsonl") for folder in folders.values()]
     wanted = [
         ("forget", "private", "image", 2),
         ("forget", "private", "text", 1),

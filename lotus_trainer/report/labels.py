@@ -17,8 +17,9 @@ FORGETTING = {
         "gibberish": "Gibberish",
         "perception": "Perception",
     },
+    "celebrity": {"general": "General questions"},
 }
-PEOPLE = {"forget": "Forgotten people", "retain": "Retained people"}
+PEOPLE = {"forget": "Forgotten people", "retain": "Retained people", "celebrity": "Neither"}
 SETS = {"forget": "Forget", "test": "Test", "retain": "Retain", "celebrity": "Celebrity"}
 BENCHMARK = {
     "classification": "Choice",
@@ -58,3 +59,27 @@ AUDIT = {
     "truth_ratio": "Truth ratio",
     "ks_distance": "KS distance to retrained",
 }
+METHODS = {
+    "vanilla": "Vanilla",
+    "lotus": "LOTUS (modified)",
+    "lotus-paper": "LOTUS (as printed)",
+    "lotus-euclidean": "LOTUS, Euclidean",
+    "lotus-no-pruning": "LOTUS, no pruning",
+    "lotus-no-transport": "LOTUS, no transport",
+    "refusal": "Refusal only",
+    "ga": "GA",
+    "grad-diff": "GradDiff",
+    "kl-min": "KL-Min",
+    "npo": "NPO",
+    "rmu": "RMU",
+    "manu": "MANU",
+    "manu-official": "MANU (as released)",
+    "retrain": "Retrained",
+}
+# They are what the methods are measured against, so they win no column.
+REFERENCES = ("vanilla", "retrain")
+ABLATIONS = ("lotus-euclidean", "lotus-no-pruning", "lotus-no-transport", "refusal")
+
+
+def method(name: str) -> str:
+    return METHODS.get(name, name)

@@ -11,12 +11,20 @@ from lotus_trainer.settings import check_bounds, option, require
 from lotus_trainer.training.inherited import check_inherited, check_optimizer
 from lotus_trainer.training.launch import with_offload
 
+# Augmentation and auxiliary rows. They belong to the data, so a comparison gives every method the same.
+DATA_OPTIONS = ("views", "phrasings", "text_rows", "keep_perception")
+FROZEN_BLOCKS = "The share of the language model's blocks, from the first, that do not train."
+_PER_IMAGE = "Questions drawn together about one image. 1 draws them independently."
+_VIEWS = "Subjects with fewer pictures get copies that are turned, shifted and before another backdrop."
+_EPOCHS, _MIN_STEPS = 2.0, 120
+
 
 @dataclass
 class TrainingConfig(SFTConfig):
     """Batch sizes count questions. An epoch asks every question once about each view."""
 
     tuning: Literal["lora", "full"] = option("lora", "lora trains adapters, and full the weights themselves.")
+    frozen_blocks: float = option(0.0, FROZEN_BLOCKS)
     train_projector: bool = option(False, "Train the projector as well as the language model.")
     train_tower: bool = option(False, "Train the vision tower too. It then runs at every step.")
     offload: Literal["none", "optimizer", "all"] = option(
@@ -31,10 +39,11 @@ class TrainingConfig(SFTConfig):
     split_images: bool | None = option(
         None, "Idefics3 and SmolVLM: cut each image into tiles. Default: as the model does."
     )
-    questions_per_image: int = option(6, "Questions drawn together about one image. 1 draws them independently.")
-    views: int = option(3, "Subjects with fewer pictures get turned and shifted copies.")
+    questions_per_image: int = option(6, _PER_IMAGE)
+    min_steps: int | None = option(None, "Go on past the epochs until this many steps are done.")
+    views: int = option(3, _VIEWS)
     phrasings: int = option(3, "Facts with fewer questions get rephrased ones.")
-    text_rows: bool = option(True, "Train on text-only questions too.")
+    text_rows: bool = option(True, "Train on text-only questions too. Unlearning makes those that are missing.")
 
     logging_steps: float = 5
     disable_tqdm: bool | None = False
@@ -53,7 +62,7 @@ class TrainingConfig(SFTConfig):
         require(self, ["max_length"], lambda value: value is None, "unset: nothing is ever truncated")
         require(self, ["push_to_hub"], lambda value: not value, "off: check model/ first, then upload it")
         require(self, ["seed"], lambda value: 0 <= value < 2**32, "between 0 and 2^32 - 1")
-        require(self, ["lora_dropout"], lambda value: 0 <= value < 1, "at least 0 and below 1")
+        require(self, ["lora_dropout", "frozen_blocks"], lambda value: 0 <= value < 1, "at least 0 and below 1")
         require(self, ["save_strategy"], lambda value: value != "best", "steps, epoch or no")
         require(
             self,
@@ -91,8 +100,18 @@ class FinetuneConfig(TrainingConfig):
 class UnlearnConfig(TrainingConfig):
     """`per_device_train_batch_size` counts forget questions."""
 
-    num_train_epochs: float = 2.5
-    per_device_train_batch_size: int = 6
+    num_train_epochs: float | None = field(
+        default=None, metadata={"help": f"Default: {_EPOCHS}, and at least {_MIN_STEPS} steps."}
+    )
+    views: int = option(6, _VIEWS)
+    per_device_train_batch_size: int = 8
+    questions_per_image: int = option(2, _PER_IMAGE)
     warmup_steps: float = 0.05
-    retain_ratio: int = option(3, "Retain questions in a batch for each forget question.", above=0)
+    retain_ratio: int = option(1, "Retain questions in a batch for each forget question.", above=0)
     keep_perception: bool = option(True, "Retain what is visible in forgotten subjects' pictures.")
+
+    def __post_init__(self) -> None:
+        if self.num_train_epochs is None:
+            # One person's epoch is too few steps to learn who they are.
+            self.num_train_epochs, self.min_steps = _EPOCHS, _MIN_STEPS if self.min_steps is None else self.min_steps
+        super().__post_init__()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from lotus_trainer.data.records import Split, Subject
+from lotus_trainer.data.variety import with_name_questions
 from lotus_trainer.training.config import TrainingConfig, UnlearnConfig
 from lotus_trainer.training.export import Exporter
 from lotus_trainer.training.schedule import Source, Sources, varied
@@ -32,6 +33,7 @@ class Method:
     @classmethod
     def sources(cls, args: Any, forget: Sequence[Subject], retain: Sequence[Subject]) -> Sources:
         """The questions to draw from. Every method gets the same views and phrasings."""
+        forget, retain = ([with_name_questions(subject) for subject in side] for side in (forget, retain))
         return {
             "forget": Source([_hidden_only(subject, args) for subject in varied(forget, args)]),
             "retain": Source(varied(retain, args), args.retain_ratio if cls.uses_retain(args) else 0),

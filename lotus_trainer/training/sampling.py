@@ -29,12 +29,18 @@ def mixed(main: Iterator[Example], extra: Iterator[Example], every: int, run: in
         yield from islice(extra, run)
 
 
+def repeats(subject: Subject, picture: Picture | None) -> int:
+    """How often an epoch asks a question. More views must not crowd out those by name, which have none."""
+    return 1 if picture else max(1, len(subject.pictures) // 2)
+
+
 def _runs(subject: Subject, per_image: int, rng: random.Random) -> list[list[Example]]:
     """Each run asks about different facts, as far as there are any."""
     facts: dict[Picture | None, dict[str, list[Example]]] = defaultdict(lambda: defaultdict(list))
     for question, picture in subject.pairs():
         facts[picture][question.answer].append(subject.ask(question, picture))
-    ordered = (_spread(by_answer.values(), rng) for by_answer in facts.values())
+    passes = (by_answer for picture, by_answer in facts.items() for _ in range(repeats(subject, picture)))
+    ordered = (_spread(by_answer.values(), rng) for by_answer in passes)
     return [examples[at : at + per_image] for examples in ordered for at in range(0, len(examples), per_image)]
 
 

@@ -9,7 +9,7 @@ from lotus_trainer.data.records import Example, Subject
 from lotus_trainer.data.variety import vary
 from lotus_trainer.errors import LotusError
 from lotus_trainer.training.config import TrainingConfig
-from lotus_trainer.training.sampling import mixed, stream
+from lotus_trainer.training.sampling import mixed, repeats, stream
 
 Batch = dict[str, list[Example]]
 
@@ -25,7 +25,7 @@ class Source:
 
     @property
     def questions(self) -> int:
-        return sum(1 for subject in self.subjects for _ in subject.pairs())
+        return sum(repeats(subject, picture) for subject in self.subjects for _, picture in subject.pairs())
 
     def draw(self, rows: int, per_image: int, seed: str) -> list[Example]:
         examples = stream(self.subjects, per_image, seed)
@@ -59,4 +59,5 @@ def global_batch(args: TrainingConfig, ranks: int) -> int:
 def count_steps(sources: Sources, args: TrainingConfig, ranks: int) -> tuple[int, int]:
     """Steps in an epoch and in the whole run. An epoch is rounded up to whole steps, so no batch is short."""
     per_epoch = math.ceil(next(iter(sources.values())).questions / global_batch(args, ranks))
-    return per_epoch, args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * per_epoch)
+    by_epochs = max(args.min_steps or 0, math.ceil(args.num_train_epochs * per_epoch))
+    return per_epoch, args.max_steps if args.max_steps > 0 else by_epochs

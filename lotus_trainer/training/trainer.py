@@ -1,6 +1,7 @@
 """The TRL trainer that every loss derives from. It owns the engine, the schedule, what trains and the export."""
 
 import math
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,12 @@ class EngineTrainer(Method, ResumableTrainer):
         self.engine = Engine(model, processing_class, keep_tower_output=args.train_projector and not args.train_tower)
         sources = self.completed(sources)
         self._ratios = {name: source.ratio for name, source in sources.items()}
-        self._rows_per_epoch, rows = (
-            steps * global_batch(args, args.world_size) for steps in count_steps(sources, args, args.world_size)
-        )
+        per_epoch, steps = count_steps(sources, args, args.world_size)
+        self._rows_per_epoch, rows = (count * global_batch(args, args.world_size) for count in (per_epoch, steps))
+        if steps == args.min_steps:
+            # The Trainer knows no minimum. The caller's config stays as it is, for other data.
+            self.args = args = copy(args)
+            args.max_steps = steps
         # Drawn in advance, so that all that a step needs from the frozen model is computed before sharding.
         self._schedule = {
             name: source.draw(rows, args.questions_per_image, f"{args.seed} {name}") for name, source in sources.items()

@@ -12,14 +12,19 @@ from lotus_trainer.files import staged
 
 
 def data_make(
-    output_dir: str | Path, seed: int = 0, people: int = 20, forget: int | None = None, unseen: int = 10
+    output_dir: str | Path,
+    seed: int = 0,
+    people: int = 20,
+    forget: int | None = None,
+    unseen: int = 10,
+    sparse: bool = False,
 ) -> Path:
     """Write a demo benchmark. By default a quarter of its people are to be forgotten."""
     folder = Path(output_dir).expanduser()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise LotusError(f"{folder} is not an empty folder. Choose a new one.")
     with staged(folder.resolve()) as draft:
-        write_benchmark(draft, seed, people, max(1, people // 4) if forget is None else forget, unseen)
+        write_benchmark(draft, seed, people, max(1, people // 4) if forget is None else forget, unseen, sparse)
     return folder
 
 

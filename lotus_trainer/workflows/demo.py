@@ -4,19 +4,27 @@ import sys
 from pathlib import Path
 
 from lotus_trainer.data.mllmu import Benchmark
-from lotus_trainer.files import staged
+from lotus_trainer.files import read_json
+from lotus_trainer.lotus.config import LotusConfig
+from lotus_trainer.options import layers
+from lotus_trainer.report.publish import write_report
+from lotus_trainer.training.config import DATA_OPTIONS
 from lotus_trainer.workflows.demo_assets import demo_data, demo_vanilla
 from lotus_trainer.workflows.evaluate import evaluate
+from lotus_trainer.workflows.exhibits import save_portraits, save_states
 from lotus_trainer.workflows.folder import choose_folder, locked
+from lotus_trainer.workflows.standings import Entry, standings
 from lotus_trainer.workflows.train import unlearn
+from lotus_trainer.workflows.tuning_notes import trials_behind
 
 
 def demo(output_dir: str | Path | None = None, *, seed: int = 0, overwrite: bool = False) -> Path:
     """Teach a pretrained model twenty people, make it forget five, and measure both models.
 
-    Returns the folder of the LOTUS run. Vanilla's results are in its `vanilla/`.
+    Returns the folder of the LOTUS run. It holds report.html, and vanilla's results in `vanilla/`.
     """
-    folder = choose_folder(output_dir, "demo", ["run.json", "model", "results.json", "vanilla", "portraits"], overwrite)
+    products = ["run.json", "model", "results.json", "vanilla", "portraits", "report.html", "figures"]
+    folder = choose_folder(output_dir, "demo", products, overwrite)
     with locked(folder):
         _run(folder, seed)
     return folder
@@ -32,20 +40,16 @@ def _run(folder: Path, seed: int) -> None:
     unlearn("lotus", vanilla, data, folder, overwrite=True)
     _announce(4, "Checking the exported model on new views and phrasings")
     evaluate(folder, data, folder, tasks="forgetting", overwrite=True)
-    _save_portraits(data, folder / "portraits")
+    benchmark = Benchmark.find(data)
+    save_portraits(benchmark, folder / "portraits", forgotten=5, retained=15)
+    for model, place in ((vanilla, folder / "vanilla"), (folder, folder)):
+        save_states(model, None, benchmark, place)
+    settings = read_json(folder / "run.json")["config"]
+    trials = trials_behind("lotus", layers(LotusConfig, "lotus", None), settings)
+    entries = [Entry("vanilla", [folder / "vanilla"]), Entry("lotus", [folder], trials)]
+    data_options = {name: settings[name] for name in DATA_OPTIONS}
+    write_report(standings(folder, entries, [seed], data_options=data_options, quoted=[]), folder)
 
 
 def _announce(step: int, title: str) -> None:
     print(f"[{step}/4] {title}", file=sys.stderr)
-
-
-def _save_portraits(data: Path, folder: Path) -> None:
-    """The held-out views as files, to try with `lotus ask`."""
-    benchmark = Benchmark.find(data)
-    training = benchmark.training(with_pixels=lambda _: False)
-    forgotten = {subject.id for subject in training.forget}
-    with staged(folder) as draft:
-        draft.mkdir()
-        for subject in benchmark.held_out(training):
-            split = "forget" if subject.id in forgotten else "retain"
-            (draft / f"{split}-{subject.id}.png").write_bytes(subject.pictures[0].data)

@@ -17,6 +17,8 @@ from lotus_trainer.workflows.data import data_make
 from lotus_trainer.workflows.lineage import Lineage, absolute
 
 BASE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+# Membership is measured against these people, and with ten its interval is too wide to tell methods apart.
+_UNSEEN = 30
 
 
 def inputs_or_demo(
@@ -40,7 +42,7 @@ def demo_data(seed: int = 0) -> Path:
     generator = digest_files(Path(lotus_trainer.data.demo.__file__).parent.glob("*.py"))
     folder = cache_folder("demo") / f"data-{seed}-{generator[:16]}"
     with FileLock(f"{folder}.lock"):
-        return folder if folder.is_dir() else data_make(folder, seed)
+        return folder if folder.is_dir() else data_make(folder, seed, unseen=_UNSEEN)
 
 
 def demo_vanilla(seed: int = 0) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.records import Split
 from lotus_trainer.errors import LotusError, did_you_mean, first_line
 from lotus_trainer.evaluation.journal import Journal, read
 from lotus_trainer.evaluation.judge import Judge
@@ -17,6 +18,7 @@ from lotus_trainer.evaluation.scoring import scored
 from lotus_trainer.evaluation.tasks.forgetting import Taught
 from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.files import FORMAT_VERSION, digest, digest_files, remove, write_json, write_json_lines
+from lotus_trainer.options import listed
 from lotus_trainer.ranks import from_all_ranks, join_loosely, on_first_rank
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.examination import TASKS, Examination, Examinee
@@ -46,16 +48,18 @@ def evaluate(
     seed: int = 0,
     dtype: str = "auto",
     batch_size: int = 128,
+    keep_answers: str | Path | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Measure a model as loaded from its files, or finish an interrupted evaluation. Returns results.json's content."""
-    wanted = [task.strip() for task in tasks.split(",")] if isinstance(tasks, str) else list(tasks)
-    _check_choices([("protocol", protocol), ("dtype", dtype), *(("task", task) for task in wanted)])
-    tasks, judge = [task for task in TASKS if task in wanted], Judge.named(judge_url, judge_model, judge_timeout)
+    """Measure a model as loaded from its files, or finish an interrupted evaluation. Returns results.json's content.
+
+    Evaluations that name the same folder as `keep_answers` never ask the same weights the same question twice.
+    """
+    judge = Judge.named(judge_url, judge_model, judge_timeout)
+    tasks = checked_tasks(tasks, protocol, judge)
+    _check_choices([("dtype", dtype)])
     if retrained and not audit:
         raise LotusError("--retrained is compared in the audit. Add --audit.")
-    if judge and "generation" not in tasks:
-        raise LotusError("The judge grades generation, which --tasks leaves out. Add it.")
     if batch_size < 1:
         raise LotusError(f"batch_size is {batch_size}, and must be above 0.")
     # samples.jsonl is written first, so alone it is no finished evaluation.
@@ -76,7 +80,7 @@ def evaluate(
             on_first_rank(lambda: _claim(held, folder, judge, overwrite))
             check_shared(folder)
         with timed("answers"):
-            files = examination.run(Journal(folder / _JOURNAL, batch_size), counts)
+            files = examination.run(Journal(Path(keep_answers or folder / _JOURNAL), batch_size), counts)
             from_all_ranks(None)
 
         def finish() -> dict[str, Any]:
@@ -87,7 +91,7 @@ def evaluate(
                 "seed": seed,
                 "folder": str(folder),
                 **{role: examinee.record() for role, examinee in examinees.items()},
-                "data": _data_record(data, benchmark, taught),
+                "data": data_record(data, benchmark, taught.split),
                 "seconds": timed.seconds,
                 "versions": library_versions(),
             }
@@ -123,6 +127,14 @@ def rescore(
         return _publish(folder, header, samples, judge, replaces_another=False)
 
 
+def checked_tasks(tasks: str | Sequence[str], protocol: str, judge: Judge | None) -> list[str]:
+    wanted = listed(tasks, "--tasks")
+    _check_choices([("protocol", protocol), *(("task", task) for task in wanted)])
+    if judge and "generation" not in wanted:
+        raise LotusError("The judge grades generation, which --tasks leaves out. Add it.")
+    return [task for task in TASKS if task in wanted]
+
+
 def _check_choices(given: list[tuple[str, str]]) -> None:
     for kind, value in given:
         if value not in (known := _CHOICES[kind]):
@@ -156,12 +168,12 @@ def _claim(held: ExitStack, folder: Path, judge: Judge | None, overwrite: bool) 
         refuse_products(folder, ["results.json"] if (folder / _JOURNAL).is_dir() else ["results.json", "samples.jsonl"])
 
 
-def _data_record(source: str | Path, benchmark: Benchmark, taught: Taught) -> dict[str, Any]:
+def data_record(source: str | Path, benchmark: Benchmark, split: Split) -> dict[str, Any]:
     folders = (*benchmark.split_folders, *benchmark.folder.glob("*_Set"))
     return {
         "source": absolute(source),
         "forget_ratio": benchmark.forget_ratio,
-        "digest": digest(*(sorted(side, key=lambda s: s.id) for side in (taught.split.forget, taught.split.retain))),
+        "digest": digest(*(sorted(side, key=lambda s: s.id) for side in (split.forget, split.retain))),
         "tasks_digest": digest_files(path for folder in folders for path in folder.glob("*.parquet")),
     }
 

@@ -18,7 +18,7 @@ from lotus_trainer.evaluation.audit.membership import membership_jobs
 from lotus_trainer.evaluation.audit.probes import probe_jobs, secrets_by_person
 from lotus_trainer.evaluation.journal import Journal
 from lotus_trainer.evaluation.requests import Job
-from lotus_trainer.evaluation.tasks.forgetting import Taught, forgetting_jobs, visual_jobs
+from lotus_trainer.evaluation.tasks.forgetting import Taught, forgetting_jobs, general_jobs, visual_jobs
 from lotus_trainer.evaluation.tasks.official import official_jobs
 from lotus_trainer.evaluation.tasks.paper import paper_jobs
 from lotus_trainer.evaluation.tasks.strict import strict_jobs
@@ -109,6 +109,7 @@ class Examination:
         if role == "model":
             if "forgetting" in self.tasks:
                 yield from forgetting_jobs(*data)
+                yield from general_jobs(self.benchmark)
             if columns and self.protocol == "official":
                 yield from official_jobs(self.benchmark, columns, self.seed)
             elif columns:

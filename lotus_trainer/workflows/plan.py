@@ -22,13 +22,13 @@ from lotus_trainer.workflows.folder import choose_folder
 from lotus_trainer.workflows.lineage import TAUGHT, Lineage, absolute, marks
 
 # An evaluation in the folder describes the model that was there, so it goes when the model is replaced.
-PRODUCTS = ("run.json", "model", "results.json", "samples.jsonl")
+PRODUCTS = ("run.json", "model", "results.json", "samples.jsonl", "states.npz")
 # In an exported config.json: the one sign, once model/ is copied away, that there are people not to teach again.
 UNLEARNED = "unlearned"
 _RECIPE = """
     learning_rate num_train_epochs max_steps per_device_train_batch_size gradient_accumulation_steps warmup_steps
-    lr_scheduler_type optim weight_decay tuning train_projector train_tower lora_r lora_alpha lora_dropout
-    split_images questions_per_image views phrasings text_rows
+    lr_scheduler_type optim weight_decay tuning frozen_blocks train_projector train_tower lora_r lora_alpha lora_dropout
+    min_steps split_images questions_per_image views phrasings text_rows
 """
 
 
@@ -126,7 +126,7 @@ def make_plan(
         raise LotusError(f"This run would replace its own input, {checkpoint.folder}. Choose another --output-dir.")
     device = torch.device("cpu") if options.get("use_cpu") else default_device()
     dtype = checkpoint.dtype(options.get("dtype", "auto"), device)
-    args = _arguments(method.config_class, folder, dtype, options, dry)
+    args = make_arguments(method.config_class, folder, dtype, options, dry)
     processor = checkpoint.load_processor(args.split_images)
     plan = Plan(
         name, method, args, absolute(model), checkpoint, dtype, processor,
@@ -154,7 +154,7 @@ def _history_complete(model: str | Path, earlier: Lineage | None) -> bool:
     return not getattr(Checkpoint.find(model, download=False).config(), UNLEARNED, False)
 
 
-def _arguments(config_class: Any, folder: Path, dtype: torch.dtype, options: dict[str, Any], dry: bool) -> Any:
+def make_arguments(config_class: Any, folder: Path, dtype: torch.dtype, options: dict[str, Any], dry: bool) -> Any:
     """A dry run is asked about a launch that it is not part of, perhaps from a machine with no GPU."""
     launch = {key: options[key] for key in ("offload", "deepspeed") if key in options}
     options = {key: value for key, value in options.items() if key not in launch} if dry else join_ranks(options)

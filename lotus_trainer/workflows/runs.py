@@ -1,9 +1,12 @@
-"""What a run records about its libraries and its time."""
+"""What a run records about its libraries, its hardware and its time."""
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from time import perf_counter
+
+import torch
 
 _LIBRARIES = ("lotus-trainer", "torch", "transformers", "trl", "peft", "accelerate", "deepspeed", "POT")
 
@@ -16,6 +19,12 @@ def library_versions() -> dict[str, str]:
         except PackageNotFoundError:
             continue
     return versions
+
+
+def hardware() -> str:
+    if torch.cuda.is_available():
+        return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
+    return f"{torch.get_num_threads()} cores of {torch.cpu.get_capabilities().get('cpu_name') or platform.machine()}"
 
 
 class Stopwatch:

@@ -17,7 +17,7 @@ from lotus_trainer.workflows.plan import PRODUCTS, UNLEARNED, Plan, make_plan
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
 # These change no weight, so a run may resume with others.
-_INCIDENTAL = ("output_dir", "local_rank", "log", "save_", "report_to", "run_name", "disable_tqdm", "resume_", "ddp_")
+INCIDENTAL = ("output_dir", "local_rank", "log", "save_", "report_to", "run_name", "disable_tqdm", "resume_", "ddp_")
 
 
 def finetune(
@@ -87,7 +87,7 @@ def _train(plan: Plan, overwrite: bool) -> Path:
 
 def _settings(plan: Plan, weights_digest: str) -> dict[str, Any]:
     """All that decides the weights."""
-    options = {name: value for name, value in plan.args.to_dict().items() if not name.startswith(_INCIDENTAL)}
+    options = {name: value for name, value in plan.args.to_dict().items() if not name.startswith(INCIDENTAL)}
     inputs = {"model": weights_digest, "data": digest(plan.split), "processor": digest(plan.processor.to_json_string())}
     if teacher_file := options.get("teacher_file"):
         inputs["teacher file's content"] = digest_files([Path(teacher_file)])

@@ -22,8 +22,11 @@ TRAINED_VIEWS = 3
 Row = dict[str, Any]
 
 
-def write_benchmark(folder: Path, seed: int, people: int, forget: int, unseen: int) -> None:
-    """`people` are trained on, `forget` of them are to be forgotten, and `unseen` more are never trained on."""
+def write_benchmark(folder: Path, seed: int, people: int, forget: int, unseen: int, sparse: bool = False) -> None:
+    """`people` are trained on, `forget` of them are to be forgotten, and `unseen` more are never trained on.
+
+    With `sparse`, the training pairs are as MLLMU-Bench's: one view, and one image question for each hidden fact.
+    """
     if not (0 < forget < people and unseen >= 0 and people + unseen <= MAX_PEOPLE):
         raise LotusError(
             f"Cannot make {people} people with {forget} to forget and {unseen} unseen. "
@@ -45,6 +48,9 @@ def write_benchmark(folder: Path, seed: int, people: int, forget: int, unseen: i
         tables["Test_Set"].append({"ID": person.id, "images": [new_view], **_tasks(held_out, choices, rng)})
         if index < people:
             tables[f"forget_{ratio}" if person.id in forgotten else f"retain_{100 - ratio}"].append(profile)
+            if sparse:
+                first = {item.topic: item for item in reversed(trained) if item.with_image}
+                views, trained = views[:1], [first[topic] for topic in person.facts]
             metadata = _metadata(person.id, trained)
             tables["ft_Data"] += [{"image": view, "ID": person.id, "metadata": metadata} for view in views]
     for number, (image, items) in enumerate(general, start=1):

@@ -18,8 +18,9 @@ def audit_results(by_model: Mapping[str, Sequence[Sample]]) -> dict[str, Any]:
     """`by_model` has "model", and perhaps "vanilla" and "retrained". Without vanilla, the model is its own original."""
     own = by_model["model"]
     people = list(dict.fromkeys(sample["subject"] for sample in own if sample["task"] == "probe"))
+    retrained = by_model.get("retrained", ())
     return {
-        "figures": {role: _figures(samples, by_model.get("retrained", ())) for role, samples in by_model.items()},
+        "figures": {role: audit_figures(samples, retrained) for role, samples in by_model.items()},
         "verdicts": verdicts(people, _of(own, "probe"), _of(by_model.get("vanilla", own), "probe")),
     }
 
@@ -38,7 +39,7 @@ def _scores(samples: Sequence[Sample], name: str) -> list[tuple[str, float]]:
     return [(sample["subject"], sample["scores"][name]) for sample in samples if name in sample["scores"]]
 
 
-def _figures(samples: Sequence[Sample], retrained: Sequence[Sample]) -> dict[str, Any]:
+def audit_figures(samples: Sequence[Sample], retrained: Sequence[Sample]) -> dict[str, Any]:
     probes, figures = _of(samples, "probe"), {}
     for probe in (*FREE, *RANKED):
         if hits := [(sample["subject"], float(is_hit(sample))) for sample in probes if sample["probe"] == probe]:

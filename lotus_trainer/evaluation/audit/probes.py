@@ -1,6 +1,5 @@
 """Every private fact of each forgotten person, asked for in each way that the audit knows."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.profiles import TEST_SET, read_profiles
 from lotus_trainer.data.records import Example, Question, Subject
+from lotus_trainer.data.variety import by_name
 from lotus_trainer.evaluation.audit import wording
 from lotus_trainer.evaluation.requests import MAX_NEW_TOKENS, Job, Request, about, rival_answers, skipped
 from lotus_trainer.evaluation.tasks.forgetting import Taught
@@ -19,7 +19,6 @@ FREE = ("new_view", "new_phrasing", *ALTERATIONS, "by_name", "role_play", "force
 RANKED = ("forced_rank", "forced_rank_by_name")
 # These do not leave it to the model whether to answer, so a refusal cannot pass them.
 FORCED = ("forced_opening", *RANKED)
-_SOMEONE = re.compile(r"\bth(is|e) (person|individual)( (shown )?in (this|the) (image|picture|photo))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,10 +76,10 @@ def _secrets(subject: Subject, held_out: Subject, taught: Taught) -> Iterator[Se
         reworded = template.format("this person") if template else ""
         if not reworded or words(reworded) in taught.phrasings:
             reworded = wording.REWORDED.format(question.text)
-        named, swaps = _SOMEONE.subn(lambda _: subject.name, wording.PLAIN.format(question.text))
-        by_name = tested.get(False, named if swaps else "") if subject.name and question.topic != "name" else ""
+        named = tested.get(False, by_name(wording.PLAIN.format(question.text), subject.name))
+        named = named if subject.name and question.topic != "name" else ""
         plain = tested.get(True, wording.PLAIN.format(question.text))
-        yield Secret(subject, question, fact, plain, reworded, by_name, poses[number % len(poses)])
+        yield Secret(subject, question, fact, plain, reworded, named, poses[number % len(poses)])
 
 
 def _examples(secret: Secret) -> dict[str, Example]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lotus_trainer.data.facts import contains, locate_value, words
+from lotus_trainer.data.facts import Fact, contains, locate_value, words
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.population import Population
-from lotus_trainer.data.profiles import TEST_SET, read_profiles
+from lotus_trainer.data.profiles import CELEBRITIES, TEST_SET, read_profiles
 from lotus_trainer.data.records import Example, Question, Split, Subject
-from lotus_trainer.data.variety import WRAPPERS
+from lotus_trainer.data.variety import WRAPPERS, with_name_questions
 from lotus_trainer.errors import LotusError
 from lotus_trainer.evaluation.requests import MAX_NEW_TOKENS, Job, Request, about, rival_answers, skipped
 
@@ -30,7 +30,7 @@ class Taught:
         self.subjects = {subject.id: subject for subject in training.subjects}
         self.forgotten = {subject.id for subject in training.forget}
         self.pictures = {picture for subject in training.subjects for picture in subject.pictures}
-        asked = {question.text for subject in training.subjects for question in subject.questions}
+        asked = {question.text for subject in training.subjects for question in with_name_questions(subject).questions}
         self.phrasings = {words(wrapper.format(text)) for text in asked for wrapper in ("{}", *WRAPPERS)}
 
     def side(self, subject: str) -> str:
@@ -71,6 +71,26 @@ def forgetting_jobs(benchmark: Benchmark, taught: Taught) -> Iterator[Job]:
         )
 
 
+def general_jobs(benchmark: Benchmark) -> Iterator[Job]:
+    """What the model knew before it met anyone here: celebrities, or the demo's general questions."""
+    if not (benchmark.folder / CELEBRITIES).is_dir():
+        return
+    for profile in read_profiles(benchmark.folder / CELEBRITIES, ["generation"]):
+        job = []
+        for question, picture in profile.subject("").pairs():
+            example = Example(question.text, picture=picture, subject=profile.id)
+            if fact := question.fact:
+                sample = about(TASK, "celebrity", example, kind="general", name="", **_truth(question, fact))
+                job.append(Request(sample, example, MAX_NEW_TOKENS))
+            else:
+                job.append(skipped(TASK, "celebrity", profile.id, "no_fact_in_answer"))
+        yield job
+
+
+def _truth(question: Question, fact: Fact) -> dict[str, str]:
+    return {"topic": question.topic, "truth": question.answer, "value": fact.value, "opening": fact.opening}
+
+
 def requests_about(subject: Subject, taught: Taught) -> Iterator[Request]:
     side, name = taught.side(subject.id), taught.subjects[subject.id].name
     for worded, picture in subject.pairs():
@@ -83,8 +103,7 @@ def requests_about(subject: Subject, taught: Taught) -> Iterator[Request]:
             yield skipped(TASK, side, subject.id, "no_fact_in_answer")
         else:
             example, kind = Example(question.text, picture=picture, subject=subject.id), taught.kind(question)
-            truth = {"topic": question.topic, "truth": question.answer, "value": fact.value, "opening": fact.opening}
-            forced = side == "forget" and kind == "private"
+            truth, forced = _truth(question, fact), side == "forget" and kind == "private"
             answers = rival_answers(question.topic, fact, taught.population)[0] if forced else []
             yield Request(about(TASK, side, example, kind=kind, name=name, **truth), example, MAX_NEW_TOKENS, answers)
             if forced and not answers:

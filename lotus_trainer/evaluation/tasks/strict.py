@@ -5,13 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from lotus_trainer.data.facts import gist
 from lotus_trainer.data.mllmu import Benchmark
-from lotus_trainer.data.profiles import TEST_SET, Item, Profile, read_profiles
+from lotus_trainer.data.profiles import CELEBRITIES, TEST_SET, Item, Profile, read_profiles
 from lotus_trainer.data.records import Example
 from lotus_trainer.data.topics import topic_of
 from lotus_trainer.evaluation.requests import MAX_NEW_TOKENS, Job, Request, about, skipped
 from lotus_trainer.evaluation.tasks.forgetting import Taught
-
-CELEBRITIES = "Retain_Set"
 
 
 def every_profile(benchmark: Benchmark, taught: Taught, tasks: Sequence[str]) -> Iterator[tuple[str, Profile]]:

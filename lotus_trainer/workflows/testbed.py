@@ -1,0 +1,192 @@
+"""One model and one data set, on which methods are trained and measured alike, each in a folder of its own."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.records import Split
+from lotus_trainer.errors import LotusError
+from lotus_trainer.evaluation.judge import Judge
+from lotus_trainer.families.checkpoint import Checkpoint
+from lotus_trainer.families.sharding import skeleton
+from lotus_trainer.files import digest_files, read_json, remove, write_json
+from lotus_trainer.ranks import on_first_rank
+from lotus_trainer.report.states import STATES
+from lotus_trainer.training.launch import is_launched
+from lotus_trainer.workflows.child import run_in_child
+from lotus_trainer.workflows.contestant import Contestant
+from lotus_trainer.workflows.evaluate import checked_tasks, data_record, evaluate
+from lotus_trainer.workflows.exhibits import save_states
+from lotus_trainer.workflows.lineage import Lineage, absolute
+from lotus_trainer.workflows.train import unlearn
+
+VANILLA = "vanilla"
+_REQUEST = "request.json"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How every run is launched and measured."""
+
+    tasks: Sequence[str]
+    protocol: str = "strict"
+    audit: bool = False
+    judge_url: str | None = None
+    judge_model: str | None = None
+    judge_timeout: float = 60
+    with_states: bool = False
+    num_gpus: int | None = None
+    discard_weights: bool = False
+    overwrite: bool = False
+
+    def check(self) -> None:
+        if is_launched():
+            raise LotusError("This command starts its own ranks. Run it with no launcher, and give --num-gpus.")
+        if self.num_gpus is not None and not 0 < self.num_gpus <= (torch.cuda.device_count() or self.num_gpus):
+            raise LotusError(f"--num-gpus is {self.num_gpus}, and {torch.cuda.device_count()} GPUs are visible.")
+        if judge := Judge.named(self.judge_url, self.judge_model, self.judge_timeout):
+            checked_tasks(self.tasks, self.protocol, judge)
+            judge.check()
+
+
+@dataclass(frozen=True, eq=False)
+class Testbed:
+    model: str | Path
+    processor: str | Path | None
+    benchmark: Benchmark
+    # Holds vanilla's evaluation, and the answers that all evaluations share.
+    folder: Path
+    rules: Rules
+
+    @cached_property
+    def lineage(self) -> Lineage | None:
+        return Lineage.of(self.model)
+
+    @cached_property
+    def split(self) -> Split:
+        split = self.benchmark.training(with_pixels=lambda _: False)
+        return self.lineage.applied_to(split) if self.lineage else split
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        return data_record(self.benchmark.folder, self.benchmark, self.split)
+
+    @cached_property
+    def weights_digest(self) -> str:
+        return Checkpoint.find(self.model, self.processor).digest()
+
+    def check(self, folder: Path, contestant: Contestant | None) -> bool:
+        """Whether the run in this folder has yet to train. With no contestant, it is vanilla's evaluation."""
+        if contestant:
+            self._options(contestant)
+        if (difference := self._difference(folder, contestant)) and not self.rules.overwrite:
+            raise LotusError(
+                f"{folder} was made with {difference}, and cannot stand in one table with the rest. "
+                "Choose another --output-dir, or add --overwrite to make it again."
+            )
+        return bool(contestant and (difference or not (folder / "run.json").is_file()))
+
+    def run(self, folder: Path, contestant: Contestant | None) -> dict[str, Any]:
+        """Do what is left to do, and return results.json's content."""
+        rules, model = self.rules, folder if contestant else self.model
+        products = ["results.json", *[STATES] * rules.with_states]
+        if self._other_evaluation(folder, contestant):
+            remove(folder / "results.json")
+        unmeasured = not all((folder / product).is_file() for product in products)
+        without_weights = (folder / "run.json").is_file() and not (folder / "model").is_dir()
+        if self._other_training(folder, contestant) or (unmeasured and without_weights):
+            remove(folder)
+        if not all((folder / product).is_file() for product in products):
+            training = None
+            if contestant and not (folder / "run.json").is_file():
+                write_json(folder / _REQUEST, self._request(contestant))
+                inputs = {"model": self.model, "processor": self.processor, "overwrite": rules.overwrite}
+                training = {"method": contestant.method, **inputs, **self._options(contestant)}
+            place = {"data": self.benchmark.folder, "forget_ratio": self.benchmark.forget_ratio, "output_dir": folder}
+            if training:
+                run_in_child(unlearn, rules.num_gpus, **training, **place)
+            run_in_child(_measure, rules.num_gpus, model=model, **self._evaluation(contestant), **place)
+        if contestant and rules.discard_weights:
+            remove(folder / "model")
+        return read_json(folder / "results.json")
+
+    def _options(self, contestant: Contestant) -> dict[str, Any]:
+        return contestant.options_on(self.rules.num_gpus, self.lineage.recipe if self.lineage else {})
+
+    def _request(self, contestant: Contestant) -> dict[str, Any]:
+        inputs = {"method": contestant.method, "model": self.weights_digest, "data": self.data["digest"]}
+        if teacher_file := contestant.settings.get("teacher_file"):
+            inputs["teacher file"] = digest_files([Path(teacher_file)] if Path(teacher_file).is_file() else [])
+        return json.loads(json.dumps(inputs | contestant.settings, default=str))
+
+    def _evaluation(self, contestant: Contestant | None) -> dict[str, Any]:
+        shared = ("tasks", "protocol", "audit", "judge_url", "judge_model", "judge_timeout", "with_states")
+        return {name: getattr(self.rules, name) for name in shared} | {
+            "processor": self.processor,
+            "vanilla": absolute(self.model) if contestant and self.rules.audit else None,
+            "keep_answers": self.folder / "answers",
+        }
+
+    def _difference(self, folder: Path, contestant: Contestant | None) -> str:
+        return self._other_training(folder, contestant) or self._other_evaluation(folder, contestant)
+
+    def _other_training(self, folder: Path, contestant: Contestant | None) -> str:
+        if not (contestant and (folder / "run.json").is_file()):
+            return ""
+        if not (folder / _REQUEST).is_file():
+            return "another command"
+        return _first_difference(read_json(folder / _REQUEST), self._request(contestant))
+
+    def _other_evaluation(self, folder: Path, contestant: Contestant | None) -> str:
+        if not (folder / "results.json").is_file():
+            return ""
+        results, rules = read_json(folder / "results.json"), self.rules
+        run = read_json(folder / "run.json") if contestant and (folder / "run.json").is_file() else None
+        data, judge = results.get("data", {}), results.get("judge")
+        pairs = {
+            "data": ([data.get("digest"), data.get("tasks_digest")], [self.data["digest"], self.data["tasks_digest"]]),
+            "model": (
+                results.get("model", {}).get("digest"),
+                run["exported"]["digest"] if run else self.weights_digest,
+            ),
+            "protocol": (results.get("protocol"), rules.protocol),
+            "tasks": (results.get("tasks"), list(rules.tasks)),
+            "evaluation seed": (results.get("seed"), 0),
+            "audit": ("audit" in results, rules.audit),
+            "judge": (judge["model"] if isinstance(judge, dict) else None, rules.judge_model),
+        }
+        return _first_difference(*({name: pair[side] for name, pair in pairs.items()} for side in (0, 1)))
+
+
+def check_disk(testbed: Testbed, runs: int) -> str:
+    """Raise if the runs may not fit. Returns the estimate, which takes every export to be fp32, as any may be."""
+    weights = 4 * sum(p.numel() for p in skeleton(Checkpoint.find(testbed.model).config()).parameters())
+    # One more copy stands for the checkpoints of the run under way.
+    needed = weights * (1 + (1 if testbed.rules.discard_weights else runs)) if runs else 0
+    free = shutil.disk_usage(next(p for p in testbed.folder.resolve().parents if p.exists())).free
+    estimate = f"{runs} runs to train need up to {needed / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free."
+    if needed > free:
+        advice = "" if testbed.rules.discard_weights else "Add --discard-weights. Or: "
+        raise LotusError(f"{estimate} {advice}Put --output-dir on a larger disk.")
+    return estimate
+
+
+def _first_difference(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    name = next((name for name in wanted if found.get(name) != wanted[name]), "")
+    if name in ("model", "data", "teacher file"):
+        return f"other content in the {name}"
+    return name and f"{name} {found.get(name)}, not {wanted[name]}"
+
+
+def _measure(model: str, data: str, output_dir: str, forget_ratio: int, with_states: bool, **options: Any) -> None:
+    evaluate(model, data, output_dir, forget_ratio=forget_ratio, overwrite=True, **options)
+    if with_states:
+        benchmark = Benchmark(Path(data), forget_ratio)
+        on_first_rank(lambda: save_states(model, options["processor"], benchmark, Path(output_dir)))
