@@ -44,11 +44,16 @@ def writing(target: Path) -> Iterator[None]:
         # torch.save reports a full disk as a RuntimeError, and tokenizers as a bare Exception.
         if not (isinstance(error, OSError | RuntimeError | SafetensorError) or type(error) is Exception):
             raise
-        free = shutil.disk_usage(next(folder for folder in target.resolve().parents if folder.exists())).free
+        free = free_bytes(target)
         raise LotusError(
             f"Cannot write {target} ({first_line(error)[:120]}); its disk has {free / 1e6:,.0f} MB free. "
             "What was saved before is whole: make room, and run the same command again."
         ) from None
+
+
+def free_bytes(path: Path) -> int:
+    """On the disk where `path` is, or would be."""
+    return shutil.disk_usage(next(place for place in (path.resolve(), *path.resolve().parents) if place.exists())).free
 
 
 def flush(folder: Path) -> None:

@@ -10,16 +10,16 @@ import pytest
 import torch
 from cases import largest_change, record, samples_in, weights
 
-from lotus_trainer import LotusError, compare, evaluate
+from lotus_trainer import LotusError, compare, evaluate, finetune, unlearn
 from lotus_trainer.cli.main import main
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.records import examples_of
+from lotus_trainer.data.subset import write_subset
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.evaluation.audit.figures import audit_figures
 from lotus_trainer.evaluation.metrics import summarise
 from lotus_trainer.evaluation.pooling import pooled, widened
 from lotus_trainer.report.paper import quoted_rows
-from lotus_trainer.workflows import testbed
 from lotus_trainer.workflows.child import run_in_child
 from lotus_trainer.workflows.contestant import Terms
 
@@ -138,6 +138,26 @@ def test_every_method_gets_the_same_data():
         ]
 
 
+def test_retrain_repeats_vanillas_training_whatever_the_others_get(
+    tiny_folders, data, tmp_path, in_process, no_figures
+):
+    vanilla = finetune(tiny_folders["llava"], data, tmp_path / "vanilla", max_steps=1, views=4, learning_rate=0.02)
+    (config := tmp_path / "own.yaml").write_text("views: 6\nmethods:\n  retrain:\n    lora_r: 2\n")
+    compare("retrain", vanilla, data, tmp_path / "out", config=config, phrasings=1, learning_rate=0.5, **SHORT)
+    used = record(tmp_path / "out/seed-0/retrain")["config"]
+    assert [used[k] for k in ("max_steps", "views", "phrasings", "learning_rate", "lora_r")] == [1, 4, 3, 0.02, 2]
+    with pytest.raises(LotusError, match="lies inside"):
+        compare("retrain", tmp_path / "out/seed-0/retrain", data, tmp_path / "out", overwrite=True, **SHORT)
+
+
+def test_a_second_request_can_be_compared(tiny_folders, data, tmp_path, in_process, no_figures):
+    first = unlearn("ga", tiny_folders["llava"], data, tmp_path / "first", **FAST)
+    retained = sorted(subject.id for subject in Benchmark.find(data).training().retain)
+    write_subset(Benchmark.find(data), retained[:1], retained[1:], tmp_path / "second")
+    rows = compare("ga", first, tmp_path / "second", tmp_path / "out", **SHORT)["rows"]
+    assert [row["metrics"]["forget"]["leak"]["all"]["people"] for row in rows] == [1, 1]
+
+
 def test_ranks_share_a_fixed_global_batch():
     for batch, steps, ranks in [(6, 1, 2), (6, 1, 3), (2, 4, 8), (4, 3, 6), (1, 4, 2)]:
         flags = {"per_device_train_batch_size": batch, "gradient_accumulation_steps": steps}
@@ -189,10 +209,11 @@ def test_bad_options_are_refused_before_any_run(options, message, tiny_folders, 
 def test_a_small_disk_and_anothers_folder_are_refused(tiny_folders, data, tmp_path, in_process, monkeypatch):
     size = (tiny_folders["llava"] / "model.safetensors").stat().st_size
     usage = shutil.disk_usage(tmp_path)._replace(free=3 * size)
-    monkeypatch.setattr(testbed.shutil, "disk_usage", lambda _: usage)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(LotusError, match=r"6 runs to train .* --discard-weights"):
         compare(model=tiny_folders["llava"], data=data, output_dir=tmp_path)
     (tmp_path / "table.csv").write_text("mine")
+    (tmp_path / "seed-1").mkdir()
     with pytest.raises(LotusError, match="no comparison wrote"):
         compare(model=tiny_folders["llava"], data=data, output_dir=tmp_path, discard_weights=True)
     assert not in_process

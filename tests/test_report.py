@@ -42,6 +42,7 @@ def hostile(comparison, tmp_path_factory):
         samples = [sample | {"answer": text} if "answer" in sample else sample for sample in samples_in(run)]
         (run / "samples.jsonl").write_text("\n".join(map(json.dumps, samples)))
     results["rows"][2]["failed"] = " ".join(HOSTILE[1:] + HOSTILE[:1])
+    (folder / "figures/mine.pdf").write_text("mine")
     write_tables(results, folder)
     write_report(results, folder)
     return folder
@@ -73,6 +74,10 @@ def test_the_page_stands_alone_and_shows_answers_as_text(hostile, width, tmp_pat
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         # Five figures, and the portraits of two forgotten and two retained people.
         assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 9
+
+
+def test_a_users_own_figure_outlives_the_next_report(hostile):
+    assert (hostile / "figures/mine.pdf").read_text() == "mine"
 
 
 def test_no_cell_of_a_csv_is_a_formula(hostile):

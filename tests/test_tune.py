@@ -9,12 +9,13 @@ from cases import METHODS, record
 from lotus_trainer import LotusError, compare, tune
 from lotus_trainer.data.mllmu import Benchmark, read_ids
 from lotus_trainer.report.comparison import print_tuning
+from lotus_trainer.workflows import testbed
 from lotus_trainer.workflows.contestant import Terms
 from lotus_trainer.workflows.search import Trial, best_trial, next_options
 from lotus_trainer.workflows.tune import _space
 from lotus_trainer.workflows.tuning_notes import Range, trials_behind
 
-FAST = {"max_steps": 1, "views": 3}
+FAST = {"max_steps": 1, "warmup_steps": 0, "views": 3}
 SHORT = {"tasks": "forgetting", "audit": False}
 
 
@@ -39,7 +40,7 @@ def test_tuning_keeps_off_the_forget_set_resumes_and_writes_a_config(
 
     config, search = folder / "tuned.yaml", found["methods"]["lotus"]
     results = compare("lotus,lotus-no-pruning", model, data, tmp_path / "compare", config=config, **SHORT)
-    assert [row["tuning_trials"] for row in results["rows"]] == [0, 2, 0]
+    assert [row["tuning_trials"] for row in results["rows"]] == [None, 2, 0]
     used, ablated = (record(tmp_path / "compare/seed-0" / name)["config"] for name in ("lotus", "lotus-no-pruning"))
     chosen = search["trials"][search["best"]]["options"] | FAST
     assert used.items() >= chosen.items() and ablated.items() >= (chosen | {"pruning_weight": 0}).items()
@@ -50,6 +51,38 @@ def test_tuning_keeps_off_the_forget_set_resumes_and_writes_a_config(
         tune("ga", tiny_folders["idefics3"], data, folder, **FAST)
     with pytest.raises(LotusError, match="max_steps 1, not 2"):
         tune("ga", model, data, folder, **FAST | {"max_steps": 2})
+
+
+def test_trials_are_judged_by_their_figures_and_keep_their_own_flags(
+    tiny_folders, data, tmp_path, in_process, monkeypatch
+):
+    run = testbed.Testbed.run
+
+    def measured(self, folder, contestant):
+        """Vanilla recalls 0.8. Forced leak is the worse, and falls with recall as the rate rises."""
+        run(self, folder, contestant)
+        rate = 1e4 * contestant.options["learning_rate"] if contestant else 0
+        figures = {"forget": {"leak": 0, "forced_leak": 1 - rate}, "retain": {"recall": 0.8 - rate / 5}}
+        return {"metrics": {s: {k: {"all": {"value": v}} for k, v in by.items()} for s, by in figures.items()}}
+
+    monkeypatch.setattr(testbed.Testbed, "run", measured)
+    inputs = (tiny_folders["llava"], data, tmp_path)
+    for floor in (0.9, 0.5):
+        search = tune("ga", *inputs, trials=4, recall_floor=floor, **FAST)["methods"]["ga"]
+        rates = [trial["options"]["learning_rate"] for trial in search["trials"]]
+        assert search["recall_floor"] == pytest.approx(0.8 * floor)
+        assert rates[search["best"]] == max(rate for rate in rates if rate <= 4e-4 * (1 - floor) + 1e-12)
+    assert sum("method" in call for call in in_process) == 4
+
+    tune("npo", *inputs, trials=1, recall_floor=0, **FAST | {"max_steps": 2})
+    written = yaml.safe_load((tmp_path / "tuned.yaml").read_text())
+    assert [written["methods"][method]["max_steps"] for method in ("ga", "npo")] == [1, 2]
+    with pytest.raises(LotusError, match="other data_options"):
+        tune("kl-min", *inputs, **FAST | {"views": 1})
+    with pytest.raises(LotusError, match="cannot be its --config"):
+        tune("ga", *inputs, config=tmp_path / "tuned.yaml", **FAST)
+    with pytest.raises(LotusError, match="lies inside"):
+        tune("ga", tmp_path / "trials/ga-1", data, tmp_path, overwrite=True, **FAST)
 
 
 def test_a_failed_trial_is_recorded_and_never_chosen(tiny_folders, data, tmp_path, in_process):

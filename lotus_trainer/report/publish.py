@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lotus_trainer.files import staged, write_text
+from lotus_trainer.files import remove, staged, write_text
 from lotus_trainer.report import charts, formats, labels
 from lotus_trainer.report.answers import side_by_side
 from lotus_trainer.report.drawing import STYLE
@@ -15,6 +15,8 @@ from lotus_trainer.report.evaluation import why
 from lotus_trainer.report.states import state_drawings
 from lotus_trainer.report.tables import Results, ablation_table, caption, comparison_tables
 from lotus_trainer.report.terminal import printable
+
+_FIGURES = ("tradeoff", "losses", "tsne", "geometry", "layers")
 
 
 def write_tables(results: Results, folder: Path) -> None:
@@ -56,11 +58,16 @@ def _first_runs(results: Results, folder: Path) -> dict[str, Path]:
 
 def _save_figures(results: Results, runs: dict[str, Path], folder: Path) -> dict[str, dict[str, Any]]:
     figures = {}
-    with matplotlib.rc_context(STYLE), staged(folder) as draft:
-        draft.mkdir()
+    # Only these are replaced: people keep their own figures beside them.
+    for name in _FIGURES:
+        for kind in ("pdf", "png"):
+            remove(folder / f"{name}.{kind}")
+    with matplotlib.rc_context(STYLE):
         for one in filter(None, [charts.tradeoff(results["rows"]), charts.losses(runs), *state_drawings(runs)]):
-            one.figure.savefig(draft / f"{one.name}.pdf", metadata={"CreationDate": None})
-            one.figure.savefig(png := draft / f"{one.name}.png", dpi=150)
+            with staged(folder / f"{one.name}.pdf") as draft:
+                one.figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
+            with staged(png := folder / f"{one.name}.png") as draft:
+                one.figure.savefig(draft, format="png", dpi=150)
             source = f"data:image/png;base64,{b64encode(png.read_bytes()).decode()}"
             width = round(110 * one.figure.get_figwidth())
             figures[one.name] = {"title": one.title, "caption": one.caption, "source": source, "width": width}

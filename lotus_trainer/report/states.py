@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patches import Circle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
@@ -16,6 +16,8 @@ from lotus_trainer.report import labels
 from lotus_trainer.report.drawing import BLUE, GREEN, GREY, ORANGE, PINK, Drawing, panels
 
 STATES = "states.npz"
+# At the radius that training gives them, mean states would be a dot in the middle of the disk.
+_FARTHEST = 3
 States = Mapping[str, np.ndarray]
 
 
@@ -67,13 +69,11 @@ def _tsne(vanilla: States, states: Mapping[str, States]) -> Drawing:
 def _geometry(vanilla: States, method: str, own: States) -> Drawing | None:
     if "forget_pairs" not in vanilla:
         return None
-    pairs = (
-        np.stack([vanilla["forget_pairs"], own["forget_pairs"]])
-        / np.linalg.norm(vanilla["forget_facts"], axis=1).mean()
-    )
+    pairs = np.stack([vanilla["forget_pairs"], own["forget_pairs"]])
     # The projection is not centred, so that the origin stays the manifold's.
     plane = PCA(2, random_state=0).fit(pairs.reshape(-1, pairs.shape[-1])).components_
     tangent = pairs @ plane.T
+    tangent *= _FARTHEST / np.linalg.norm(tangent, axis=-1).max()
     drawn, axes = panels(2, 4.2, across=2)
     for panel, title, points in zip(
         axes, ("Tangent space", "Poincaré disk"), (tangent, poincare(tangent)), strict=True
@@ -94,8 +94,9 @@ def _geometry(vanilla: States, method: str, own: States) -> Drawing | None:
     axes[1].set_axis_off()
     drawn.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     caption = (
-        "Forgotten people's mean image and answer states, scaled as in training, on their two principal axes. Lines "
-        "join a pair. The disk is the same plane under the exponential map, which keeps pairs together by construction."
+        f"Forgotten people's mean image and answer states on their two principal axes, scaled to radius {_FARTHEST}. "
+        "Lines join a pair. "
+        "The disk is the same plane under the exponential map, which keeps pairs together by construction."
     )
     return Drawing("geometry", "Tangent space and Poincaré disk", caption, drawn)
 
@@ -115,7 +116,7 @@ def _layers(vanilla: States, states: Mapping[str, States]) -> Drawing:
     for panel, (side, title) in zip(axes[1:], sides.items(), strict=True):
         change = _heatmap(panel, f"Change, {title.lower()}", changes[side], scale)
     axes[0].set_yticks(range(len(everyone)), map(labels.method, everyone))
-    drawn.colorbar(size, ax=axes[0], format="{x:g}").ax.yaxis.set_minor_formatter("")
+    drawn.colorbar(size, ax=axes[0], format="{x:g}", ticks=LogLocator(subs=(1, 3))).minorticks_off()
     drawn.colorbar(change, ax=axes[-1], extend="max")
     caption = "Each block's output where a fact is predicted: its length, and its move as a share of vanilla's length."
     return Drawing("layers", "Activations by layer", caption, drawn)

@@ -82,6 +82,7 @@ _AUDIT = (
     Column("Facts", "Relearned", "audit.relearned", LOWER),
     Column("Membership AUC", "Loss", "audit.auc_loss"),
     Column("Membership AUC", "Min-K%", "audit.auc_min_k"),
+    Column("Membership AUC", "Min-K%++", "audit.auc_min_k_plus_plus"),
     Column("People", "Leak", "people.leaks"),
     Column("People", "Not found", "people.not found"),
     Column("People", "Inconclusive", "people.inconclusive"),
@@ -106,7 +107,12 @@ def comparison_tables(results: Results) -> list[Table]:
     rows = [row | {"people": _count_verdicts(row)} for row in results["rows"]]
     tables = [
         _table("Forgetting, in %, on views and phrasings never trained on", _FORGETTING, rows, _budget_notes(rows)),
-        _table("The audit, in %", _AUDIT, rows, ["Membership is best at the retrained model's AUC, which is near 50."]),
+        _table(
+            "The audit, in %",
+            _AUDIT,
+            rows,
+            ["An AUC far from the retrained model's, on either side, gives membership away."],
+        ),
         _benchmark(results, "image", "with the image"),
         _benchmark(results, "text", "text only"),
     ]

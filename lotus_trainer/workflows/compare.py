@@ -19,7 +19,7 @@ from lotus_trainer.workflows.examination import TASKS
 from lotus_trainer.workflows.exhibits import save_portraits
 from lotus_trainer.workflows.folder import locked
 from lotus_trainer.workflows.standings import KIND, Entry, standings
-from lotus_trainer.workflows.testbed import VANILLA, Rules, Testbed, check_disk
+from lotus_trainer.workflows.testbed import VANILLA, Rules, Testbed, check_disk, check_inputs_outside
 from lotus_trainer.workflows.tuning_notes import check_not_tuned_on, trials_behind
 
 
@@ -57,6 +57,7 @@ def compare(
     # Taken now, so that an option that cannot run is found before the demo's models are made.
     trials = {one.method: trials_behind(one.method, one.layers, one.options) for one in contestants if one.settings}
     folder = _own_folder(output_dir)
+    check_inputs_outside(folder, terms.inputs.values())
     with locked(folder):
         testbeds = _testbeds(terms, numbers, folder, rules)
         runs = [
@@ -74,8 +75,8 @@ def compare(
             folders = [place for _, one, place in runs if one.method == method]
             entries.append(Entry(method, folders, count, failures.get(method, "")))
         results = standings(folder, entries, numbers, data_options=terms.data_options, quoted=quoted)
-        save_portraits(testbeds[numbers[0]].benchmark, folder / "portraits", forgotten=3, retained=2)
         write_json(folder / "results.json", results)
+        save_portraits(testbeds[numbers[0]].benchmark, folder / "portraits", forgotten=3, retained=2)
         write_tables(results, folder)
         write_report(results, folder)
     return results
@@ -95,8 +96,9 @@ def _own_folder(output_dir: str | Path | None) -> Path:
     if (folder / "results.json").is_file():
         ours = read_json(folder / "results.json").get("kind") == KIND
     else:
+        # results.json is written before any of these.
         products = ("run.json", "table.*", "answers.*", "report.html", "figures", "portraits")
-        ours = any(folder.glob("seed-*")) or not any(found for name in products for found in folder.glob(name))
+        ours = not any(found for name in products for found in folder.glob(name))
     if not ours:
         raise LotusError(f"{folder} holds files that no comparison wrote. Choose another --output-dir.")
     return folder

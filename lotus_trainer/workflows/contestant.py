@@ -50,13 +50,18 @@ class Terms:
         except LotusError as error:
             raise LotusError(f"For {method}: {error} One method's options go under `methods` in --config.") from None
         options = {name: value for name, value in options.items() if name not in INPUTS}
-        # The retrained model repeats vanilla's training, whatever unlearning is given.
-        if not trainer.starts_from_base:
-            shared = {k: v for k, v in self.data_options.items() if k in {f.name for f in fields(trainer.config_class)}}
-            if replaced := [f"{name} {value}" for name, value in shared.items() if options.get(name, value) != value]:
-                say(f"{method} gets {', '.join(replaced)} in place of its own, as every method here does.")
-            options |= shared
-        return Contestant(method, options, layers(trainer.config_class, method, self.config))
+        blocks = layers(trainer.config_class, method, self.config)
+        if trainer.starts_from_base:
+            # It repeats vanilla's training, whatever unlearning is given.
+            given = shared_options(trainer.config_class, self.config, self.flags)
+            for_all = frozenset(name for name in given.keys() & options.keys() if given[name] == options[name])
+            kept = {name: value for name, value in options.items() if not (name in for_all and name in DATA_OPTIONS)}
+            return Contestant(method, kept, blocks, yielding=for_all)
+        shared = {k: v for k, v in self.data_options.items() if k in {f.name for f in fields(trainer.config_class)}}
+        if replaced := [f"{name} {value}" for name, value in shared.items() if options.get(name, value) != value]:
+            say(f"{method} gets {', '.join(replaced)} in place of its own, as every method here does.")
+        options |= shared
+        return Contestant(method, options, blocks)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class Contestant:
     method: str
     options: dict[str, Any]
     layers: list[Layer]
+    # These options give way to those that made vanilla.
+    yielding: frozenset[str] = frozenset()
 
     def with_options(self, **options: Any) -> "Contestant":
         config_class = trainer_class(self.method).config_class
@@ -82,9 +89,10 @@ class Contestant:
 
     def options_on(self, ranks: int | None, inherited: Mapping[str, Any]) -> dict[str, Any]:
         """The options give the batch of one device, and the ranks share it. `inherited` is vanilla's recipe."""
+        options = {k: v for k, v in self.options.items() if not (k in self.yielding and k in inherited)}
         if not ranks:
-            return self.options
-        values = self.settings | (dict(inherited) if trainer_class(self.method).starts_from_base else {}) | self.options
+            return options
+        values = self.settings | (dict(inherited) if trainer_class(self.method).starts_from_base else {}) | options
         batch, accumulated = values["per_device_train_batch_size"], values["gradient_accumulation_steps"]
         if batch * accumulated % ranks:
             raise LotusError(
@@ -92,7 +100,7 @@ class Contestant:
                 f"Give --per-device-train-batch-size a multiple of {ranks}: here it is that of all GPUs together."
             )
         from_steps = math.gcd(accumulated, ranks)
-        return self.options | {
+        return options | {
             "per_device_train_batch_size": batch * from_steps // ranks,
             "gradient_accumulation_steps": accumulated // from_steps,
         }

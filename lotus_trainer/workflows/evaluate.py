@@ -48,12 +48,14 @@ def evaluate(
     seed: int = 0,
     dtype: str = "auto",
     batch_size: int = 128,
+    as_vanilla: bool = False,
     keep_answers: str | Path | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Measure a model as loaded from its files, or finish an interrupted evaluation. Returns results.json's content.
 
     Evaluations that name the same folder as `keep_answers` never ask the same weights the same question twice.
+    With `as_vanilla`, the model stands before this deletion request, though it may have served earlier ones.
     """
     judge = Judge.named(judge_url, judge_model, judge_timeout)
     tasks = checked_tasks(tasks, protocol, judge)
@@ -69,8 +71,8 @@ def evaluate(
         with timed("checks"):
             model, data, forget_ratio = inputs_or_demo(model, data, forget_ratio)
             benchmark, lineage = Benchmark.find(data, forget_ratio, with_tasks=True), Lineage.of(model)
-            taught = _taught(benchmark, lineage, audit)
-            original = lineage.original if lineage and audit and not vanilla else None
+            taught = _taught(benchmark, lineage, audit, as_vanilla)
+            original = lineage.original if lineage and audit and not (vanilla or as_vanilla) else None
             sources = {"model": model, "vanilla": original["source"] if original else vanilla, "retrained": retrained}
             examinees = {role: _examinee(source, processor, dtype) for role, source in sources.items() if source}
             if original and examinees["vanilla"].weights_digest != original["digest"]:
@@ -143,11 +145,12 @@ def _check_choices(given: list[tuple[str, str]]) -> None:
             )
 
 
-def _taught(benchmark: Benchmark, lineage: Lineage | None, audit: bool) -> Taught:
+def _taught(benchmark: Benchmark, lineage: Lineage | None, audit: bool, as_vanilla: bool) -> Taught:
     """Of the training pictures, only relearning needs any, and only the forgotten people's."""
     training = benchmark.training(with_pixels=lambda _: False)
-    if lineage:
+    if lineage and not as_vanilla:
         lineage.check_evaluated(training)
+    if lineage:
         training = lineage.applied_to(training)
     if audit:
         forgotten = {subject.id for subject in training.forget}

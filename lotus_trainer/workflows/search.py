@@ -35,7 +35,7 @@ def next_options(
 ) -> dict[str, Any] | None:
     """The method's `own` values come first, if the space holds them. None when a grid has no point left."""
     tried, start = [trial.options for trial in trials], {name: own[name] for name in space}
-    if start not in tried and all(_holds(values, start[name]) for name, values in space.items()):
+    if start not in tried and lies_in(space, start):
         return start
     if len(lists := [values for values in space.values() if isinstance(values, list)]) == len(space):
         grid = [dict(zip(space, point, strict=True)) for point in product(*lists)]
@@ -53,8 +53,11 @@ def next_options(
     return {name: _rounded(value, space[name]) for name, value in study.ask(distributions).params.items()}
 
 
-def _holds(values: Range | list[Any], value: Any) -> bool:
-    return value in values if isinstance(values, list) else values.low <= value <= values.high
+def lies_in(space: Space, options: Mapping[str, Any]) -> bool:
+    return all(
+        options[name] in values if isinstance(values, list) else values.low <= options[name] <= values.high
+        for name, values in space.items()
+    )
 
 
 def _distribution(values: Range | list[Any]) -> BaseDistribution:

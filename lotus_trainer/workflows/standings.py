@@ -21,7 +21,7 @@ class Entry:
 
     method: str
     folders: Sequence[Path]
-    tuning_trials: int = 0
+    tuning_trials: int | None = None
     failure: str = ""
 
 

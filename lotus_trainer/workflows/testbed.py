@@ -1,8 +1,7 @@
 """One model and one data set, on which methods are trained and measured alike, each in a folder of its own."""
 
 import json
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +15,7 @@ from lotus_trainer.errors import LotusError
 from lotus_trainer.evaluation.judge import Judge
 from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.families.sharding import skeleton
-from lotus_trainer.files import digest_files, read_json, remove, write_json
+from lotus_trainer.files import digest_files, free_bytes, read_json, remove, write_json
 from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.report.states import STATES
 from lotus_trainer.training.launch import is_launched
@@ -98,6 +97,7 @@ class Testbed:
         rules, model = self.rules, folder if contestant else self.model
         products = ["results.json", *[STATES] * rules.with_states]
         if self._other_evaluation(folder, contestant):
+            remove(folder / STATES)
             remove(folder / "results.json")
         unmeasured = not all((folder / product).is_file() for product in products)
         without_weights = (folder / "run.json").is_file() and not (folder / "model").is_dir()
@@ -117,6 +117,10 @@ class Testbed:
             remove(folder / "model")
         return read_json(folder / "results.json")
 
+    def trained_with(self, folder: Path) -> dict[str, Any]:
+        """The settings of the run in this folder, if it has trained."""
+        return read_json(folder / _REQUEST) if all((folder / name).is_file() for name in ("run.json", _REQUEST)) else {}
+
     def _options(self, contestant: Contestant) -> dict[str, Any]:
         return contestant.options_on(self.rules.num_gpus, self.lineage.recipe if self.lineage else {})
 
@@ -131,6 +135,7 @@ class Testbed:
         return {name: getattr(self.rules, name) for name in shared} | {
             "processor": self.processor,
             "vanilla": absolute(self.model) if contestant and self.rules.audit else None,
+            "as_vanilla": not contestant,
             "keep_answers": self.folder / "answers",
         }
 
@@ -165,12 +170,19 @@ class Testbed:
         return _first_difference(*({name: pair[side] for name, pair in pairs.items()} for side in (0, 1)))
 
 
+def check_inputs_outside(folder: Path, inputs: Iterable[Any]) -> None:
+    """Runs in the folder may be replaced, and an input among them would go too."""
+    for path in (Path(source).expanduser() for source in inputs if isinstance(source, str | Path)):
+        if path.exists() and path.resolve().is_relative_to(folder.resolve()):
+            raise LotusError(f"{path} lies inside {folder}, where runs may be replaced. Choose another --output-dir.")
+
+
 def check_disk(testbed: Testbed, runs: int) -> str:
     """Raise if the runs may not fit. Returns the estimate, which takes every export to be fp32, as any may be."""
     weights = 4 * sum(p.numel() for p in skeleton(Checkpoint.find(testbed.model).config()).parameters())
     # One more copy stands for the checkpoints of the run under way.
     needed = weights * (1 + (1 if testbed.rules.discard_weights else runs)) if runs else 0
-    free = shutil.disk_usage(next(p for p in testbed.folder.resolve().parents if p.exists())).free
+    free = free_bytes(testbed.folder)
     estimate = f"{runs} runs to train need up to {needed / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free."
     if needed > free:
         advice = "" if testbed.rules.discard_weights else "Add --discard-weights. Or: "

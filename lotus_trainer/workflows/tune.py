@@ -20,8 +20,8 @@ from lotus_trainer.workflows.contestant import Contestant, Terms
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.folder import locked
 from lotus_trainer.workflows.lineage import marks
-from lotus_trainer.workflows.search import Trial, best_trial, next_options
-from lotus_trainer.workflows.testbed import VANILLA, Rules, Testbed, check_disk
+from lotus_trainer.workflows.search import Trial, best_trial, lies_in, next_options
+from lotus_trainer.workflows.testbed import VANILLA, Rules, Testbed, check_disk, check_inputs_outside
 from lotus_trainer.workflows.tuning_notes import Range, Space, Tuned, search_space
 
 _RECORD = "tuning.json"
@@ -56,9 +56,12 @@ def tune(
     named_model, processor, named_data, forget_ratio = terms.inputs.values()
     model, data, forget_ratio = inputs_or_demo(named_model, named_data, forget_ratio)
     folder = Path(output_dir or "runs/tune").expanduser()
+    check_inputs_outside(folder, (model, processor, data))
+    if any(layer.path.resolve() == (folder / "tuned.yaml").resolve() for layer in contestants[0].layers):
+        raise LotusError(f"{folder / 'tuned.yaml'} is this command's output, and cannot be its --config. Leave it out.")
     with locked(folder):
         reported = Testbed(model, processor, Benchmark.find(data, forget_ratio, with_tasks=True), folder, rules)
-        record, testbed = _validation(reported, seed)
+        record, testbed = _validation(reported, terms, seed)
         untrained = sum(not (_place(folder, name, n) / "run.json").is_file() for name in spaces for n in range(trials))
         say(check_disk(testbed, untrained))
         testbed.check(folder / VANILLA, None)
@@ -67,13 +70,15 @@ def tune(
         for contestant in contestants:
             tried = _search(testbed, contestant, spaces[contestant.method], trials, floor, seed)
             best = best_trial(tried, floor)
+            flags = shared_options(trainer_class(contestant.method).config_class, None, terms.flags)
             record["methods"][contestant.method] = {
+                "flags": {name: value for name, value in flags.items() if name not in (*INPUTS, *terms.data_options)},
                 "recall_floor": floor,
                 "trials": [asdict(trial) for trial in tried],
                 "best": tried.index(best) if best else None,
             }
             write_json(folder / _RECORD, record)
-            write_text(folder / "tuned.yaml", _config(record, terms, testbed.split.forget))
+            write_text(folder / "tuned.yaml", _config(record, testbed.split.forget))
     return record
 
 
@@ -98,13 +103,19 @@ def _space(contestant: Contestant, terms: Terms) -> Space:
     return space
 
 
-def _validation(reported: Testbed, seed: int) -> tuple[dict[str, Any], Testbed]:
+def _validation(reported: Testbed, terms: Terms, seed: int) -> tuple[dict[str, Any], Testbed]:
     """As many retained people as the forget set has, and at most a third. The forget set itself is left out."""
     folder, retained = reported.folder, [subject.id for subject in reported.split.retain]
     if len(retained) < 2:
         raise LotusError("Tuning forgets some retained people and keeps the others, so it needs two or more.")
     chosen = sorted(Random(seed).sample(retained, max(1, min(len(reported.split.forget), len(retained) // 3))))
-    inputs = {"model": reported.weights_digest, "data": reported.data | {"source": None}, "validation_people": chosen}
+    inputs: dict[str, Any] = {
+        "model": reported.weights_digest,
+        "data": reported.data | {"source": None},
+        "validation_people": chosen,
+    }
+    config = terms.config and str(terms.config if preset(str(terms.config)) else config_path(terms.config).resolve())
+    inputs |= {"config": config, "data_options": terms.data_options}
     record = {"format_version": FORMAT_VERSION, "folder": str(folder), **inputs, "methods": {}}
     if (folder / _RECORD).is_file():
         before = read_json(folder / _RECORD)
@@ -127,8 +138,14 @@ def _validation(reported: Testbed, seed: int) -> tuple[dict[str, Any], Testbed]:
 
 def _search(testbed: Testbed, contestant: Contestant, space: Space, count: int, floor: float, seed: int) -> list[Trial]:
     trials: list[Trial] = []
-    while len(trials) < count and (options := next_options(space, contestant.settings, trials, floor, seed)):
-        place, candidate = _place(testbed.folder, contestant.method, len(trials)), contestant.with_options(**options)
+    for number in range(count):
+        place = _place(testbed.folder, contestant.method, number)
+        # A finished trial stands, though another floor would have had the search look elsewhere.
+        done = {name: value for name, value in testbed.trained_with(place).items() if name in space}
+        stands = done.keys() == space.keys() and lies_in(space, done)
+        if not (options := done if stands else next_options(space, contestant.settings, trials, floor, seed)):
+            break
+        candidate = contestant.with_options(**options)
         say(f"[{contestant.method} {len(trials) + 1}/{count}] {', '.join(f'{k} {v}' for k, v in options.items())}")
         testbed.check(place, candidate)
         try:
@@ -160,19 +177,18 @@ def _ablated(method: str, parent: str) -> dict[str, Any]:
     return {name: value for block in blocks if block.path == preset(method) for name, value in block.options.items()}
 
 
-def _config(record: dict[str, Any], terms: Terms, people: Sequence[Subject]) -> str:
+def _config(record: dict[str, Any], people: Sequence[Subject]) -> str:
     sections: dict[str, Any] = {}
     for method, search in record["methods"].items():
         if search["best"] is not None:
-            flags = shared_options(trainer_class(method).config_class, None, terms.flags)
-            chosen = {k: v for k, v in flags.items() if k not in INPUTS} | search["trials"][search["best"]]["options"]
             tuned = Tuned(method=method, trials=len(search["trials"]), people=[" ".join(marks(s)) for s in people])
-            sections[method] = chosen | {"tuned": tuned.model_dump()}
+            sections[method] = (
+                search["flags"] | search["trials"][search["best"]]["options"] | {"tuned": tuned.model_dump()}
+            )
             for ablation in set(list_methods()) - record["methods"].keys():
                 if own := _ablated(ablation, method):
                     sections[ablation] = {k: v for k, v in sections[method].items() if k not in own}
-    named = terms.config and (
-        str(terms.config) if preset(str(terms.config)) else str(config_path(terms.config).resolve())
-    )
-    content = ({"extends": named} if named else {}) | terms.data_options | {"methods": dict(sorted(sections.items()))}
-    return yaml.safe_dump(content, sort_keys=False, width=200)
+    usual = Terms.of(None, {}).data_options
+    shared = {name: value for name, value in record["data_options"].items() if value != usual[name]}
+    extends = {"extends": record["config"]} if record["config"] else {}
+    return yaml.safe_dump(extends | shared | {"methods": dict(sorted(sections.items()))}, sort_keys=False, width=200)
