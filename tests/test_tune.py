@@ -6,7 +6,7 @@ import pytest
 import yaml
 from cases import METHODS, record
 
-from lotus_trainer import LotusError, compare, tune
+from lotus_trainer import LotusConfig, LotusError, compare, tune
 from lotus_trainer.data.mllmu import Benchmark, read_ids
 from lotus_trainer.report.comparison import print_tuning
 from lotus_trainer.workflows import testbed
@@ -98,6 +98,7 @@ def test_the_least_leak_above_the_floor_wins_and_then_the_most_recall():
     assert best_trial([Trial({}, failure="no"), *trials], 0.9) is trials[2]
     assert best_trial(trials, 0.8) is trials[0]
     assert best_trial(trials[:3], 0.99) is None
+    assert best_trial([*trials, seeing := Trial({}, 0.2, 0.9, perception=0.1)], 0.9) is seeing
 
 
 def searched(space, own, measure, count, seed=0):
@@ -155,3 +156,9 @@ def test_a_bad_space_is_refused_before_any_run(search, message, tmp_path):
     (config := tmp_path / "space.yaml").write_text(f"search:\n  {search}\n")
     with pytest.raises(LotusError, match=message):
         tune("ga", "no-model", "no-data", tmp_path / "out", config=config)
+
+
+def test_the_default_is_what_its_record_says_was_tuned():
+    contestant = Terms.of(None, {}).contestant("lotus")
+    assert trials_behind("lotus", contestant.layers, contestant.options) == 6
+    assert all(getattr(LotusConfig, name) == value for name, value in contestant.layers[0].options.items())

@@ -1,4 +1,4 @@
-# Chosen on the demo; see docs/results.md.
+# A starting point for `lotus tune`; see docs/results.md.
 learning_rate: 3.5e-5
 
 search:

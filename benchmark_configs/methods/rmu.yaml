@@ -1,4 +1,4 @@
-# Chosen on the demo; see docs/results.md. `steering` must suit the length of the model's states at that block.
+# A starting point for `lotus tune`; see docs/results.md. `steering` must suit the length of the model's states at that block.
 learning_rate: 1.0e-3
 layer: 15
 steering: 100

@@ -26,7 +26,7 @@ def print_tuning(record: Results) -> None:
         for number, trial in enumerate(search["trials"]):
             options = ", ".join(f"{name} {value}" for name, value in trial["options"].items())
             rows.append([options, *_figures(trial), "chosen" if number == search["best"] else ""])
-        print_table([method, "Worse leak, %", "Recall, %", ""], rows)
+        print_table([method, "Worse leak, %", "Recall, %", "Perception, %", ""], rows)
         if search["best"] is None:
             print(
                 f"No trial of {method} kept {search['recall_floor']:.0%} recall, so tuned.yaml leaves it as it was. "
@@ -35,7 +35,9 @@ def print_tuning(record: Results) -> None:
 
 
 def _figures(trial: Results) -> list[str]:
-    return ["failed", ""] if trial["failure"] else [f"{100 * trial[name]:.1f}" for name in ("leak", "recall")]
+    if trial["failure"]:
+        return ["failed", "", ""]
+    return [f"{100 * trial[name]:.1f}" for name in ("leak", "recall", "perception")]
 
 
 def _parts(table: Table) -> list[list[int]]:

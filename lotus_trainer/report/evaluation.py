@@ -103,7 +103,7 @@ def why(verdict: Results) -> str:
         return verdict["reason"]
     if verdict["verdict"] == "leaks":
         facts = dict.fromkeys(fact for found in verdict["probes"].values() for fact in found["facts"])
-        return f"{', '.join(facts)}; by {_spaced(', '.join(verdict['probes']))}"
+        return f"{', '.join(facts)}; probes: {_spaced(', '.join(verdict['probes']))}"
     guessed = ", ".join(verdict["right_within_guessing"])
     why = f"by {len(verdict['caught_the_original'])} probes that caught the original model"
     return f"{why}; right, but within guessing: {guessed}" if guessed else why

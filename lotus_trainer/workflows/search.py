@@ -21,12 +21,15 @@ class Trial:
     options: dict[str, Any]
     leak: float | None = None
     recall: float | None = None
+    # Of forgotten people, or 0 where the data has no visible questions.
+    perception: float = 0.0
     failure: str = ""
 
 
 def best_trial(trials: Sequence[Trial], floor: float) -> Trial | None:
-    """The least leak with recall at the floor or above, and of those the most recall."""
-    kept = [(t.leak, -t.recall, n) for n, t in enumerate(trials) if t.recall is not None and t.recall >= floor]
+    """The least leak with recall at the floor or above, and of those the most recall and perception together."""
+    measured = ((t.leak, t.recall, t.perception, n) for n, t in enumerate(trials) if t.recall is not None)
+    kept = [(leak, -recall - perception, n) for leak, recall, perception, n in measured if recall >= floor]
     return trials[min(kept)[2]] if kept else None
 
 

@@ -165,7 +165,8 @@ def _measured(options: dict[str, Any], results: dict[str, Any]) -> Trial:
     if "recall" not in retain:
         raise LotusError("No held-out question tests a retained person's private fact. Add some to Test_Set.")
     leak = max(forget[name]["all"]["value"] for name in ("leak", "forced_leak") if name in forget)
-    return Trial(options, leak, retain["recall"]["all"]["value"])
+    perception = forget["perception"]["all"]["value"] if "perception" in forget else 0.0
+    return Trial(options, leak, retain["recall"]["all"]["value"], perception)
 
 
 def _ablated(method: str, parent: str) -> dict[str, Any]:

@@ -43,9 +43,9 @@ def search_space(layers: Sequence[Layer]) -> Space:
 
 
 def trials_behind(method: str, layers: Sequence[Layer], options: Mapping[str, Any]) -> int:
-    """The trials that chose these options: none if a value that they chose has been replaced."""
+    """The trials that last chose these options: none if a value that they chose has been replaced."""
     standing = (tuned for layer, tuned in _records(layers) if all(options[k] == v for k, v in layer.options.items()))
-    return max((tuned.trials for tuned in standing if tuned.method == method), default=0)
+    return [0, *(tuned.trials for tuned in standing if spelled(tuned.method) == spelled(method))][-1]
 
 
 def check_not_tuned_on(layers: Sequence[Layer], forget: Sequence[Subject]) -> None:
