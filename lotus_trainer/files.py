@@ -20,6 +20,8 @@ FORMAT_VERSION = 1
 PARTIAL = ".partial-"
 # Inside a run's folder: its checkpoints, until it is done.
 UNFINISHED = "unfinished"
+# Beside an evaluation: the hidden states that the report draws.
+STATES = "states.npz"
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lotus_trainer.files import read_json, read_json_lines
-from lotus_trainer.report import labels
+from lotus_trainer.report import labels, tables
 from lotus_trainer.report.terminal import print_table, printable
 
 Results = Mapping[str, Any]
@@ -28,7 +28,7 @@ def print_before_and_after(folders: Mapping[str, Path]) -> None:
 
 
 def _figure(results: Results, split: str, metric: str, modality: str) -> dict[str, Any] | None:
-    return results["metrics"].get(split, {}).get(metric, {}).get(modality)
+    return tables.figure(results, f"metrics.{split}.{metric}.{modality}")
 
 
 def _print_forgetting(columns: Mapping[str, tuple[Results, str]]) -> None:

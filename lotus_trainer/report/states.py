@@ -12,10 +12,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
+from lotus_trainer.files import STATES
 from lotus_trainer.report import labels
 from lotus_trainer.report.drawing import BLUE, GREEN, GREY, ORANGE, PINK, Drawing, panels
 
-STATES = "states.npz"
 # At the radius that training gives them, mean states would be a dot in the middle of the disk.
 _FARTHEST = 3
 States = Mapping[str, np.ndarray]

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +13,11 @@ from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.records import Example, Subject
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.evaluation.tasks.forgetting import Taught
-from lotus_trainer.families.checkpoint import Checkpoint, default_device
-from lotus_trainer.files import staged
+from lotus_trainer.families.checkpoint import Checkpoint
+from lotus_trainer.files import STATES, staged
 from lotus_trainer.lotus.anchors import template_states
 from lotus_trainer.lotus.templates import REFUSAL_TEMPLATES
-from lotus_trainer.report.states import STATES
+from lotus_trainer.workflows.examination import Examinee
 
 # The paper draws 200 forget questions. Every block's state is kept for only some of them.
 _PEOPLE, _QUESTIONS, _THROUGH_ALL_BLOCKS = 25, 200, 32
@@ -27,8 +26,8 @@ _PEOPLE, _QUESTIONS, _THROUGH_ALL_BLOCKS = 25, 200, 32
 @torch.no_grad()
 def save_states(model: str | Path, processor: str | Path | None, benchmark: Benchmark, folder: Path) -> None:
     """The states from which private facts are predicted, on held-out views. The data alone picks the questions."""
-    checkpoint, device = Checkpoint.find(model, processor), default_device()
-    engine = Engine(checkpoint.load_model(checkpoint.dtype("auto", device), device), checkpoint.load_processor())
+    examinee = Examinee(str(model), Checkpoint.find(model, processor), "auto")
+    engine = Engine(examinee.load(), examinee.processor)
     taught = Taught(benchmark.training(with_pixels=lambda _: False))
     people = _first_people(benchmark, taught, _PEOPLE, _PEOPLE)
     arrays = {"templates": template_states(engine, REFUSAL_TEMPLATES)}
@@ -75,9 +74,9 @@ def _states(engine: Engine, asked: Sequence[tuple[Example, str]]) -> dict[str, T
     examples = [example for example, _ in asked]
     starts = [len(engine.prompter.tokens(replace(e, answer=opening, finished=False)).answer) for e, opening in asked]
     last, deep = engine.score(examples), engine.score(examples[:_THROUGH_ALL_BLOCKS], "all")
-    pairs = [(one.image_state, one.states.mean(0)) for one in last if one.image_state is not None]
+    pairs = [torch.stack([one.image_state, one.states.mean(0)]) for one in last if one.image_state is not None]
     return {
         "facts": torch.stack([one.states[start] for one, start in zip(last, starts, strict=True)]),
         "blocks": torch.stack([one.states[start, :-1] for one, start in zip(deep, starts, strict=False)]),
-        **({"pairs": torch.stack(list(chain(*pairs))).unflatten(0, (-1, 2))} if pairs else {}),
+        **({"pairs": torch.stack(pairs)} if pairs else {}),
     }

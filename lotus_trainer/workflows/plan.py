@@ -12,6 +12,7 @@ from lotus_trainer.data.records import Split, examples_of
 from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.families.checkpoint import Checkpoint, default_device
+from lotus_trainer.files import STATES
 from lotus_trainer.methods import list_methods, trainer_class
 from lotus_trainer.options import FINETUNE, INPUTS, resolve
 from lotus_trainer.training.finetune import FinetuneTrainer
@@ -22,7 +23,7 @@ from lotus_trainer.workflows.folder import choose_folder
 from lotus_trainer.workflows.lineage import TAUGHT, Lineage, absolute, marks
 
 # An evaluation in the folder describes the model that was there, so it goes when the model is replaced.
-PRODUCTS = ("run.json", "model", "results.json", "samples.jsonl", "states.npz")
+PRODUCTS = ("run.json", "model", "results.json", "samples.jsonl", STATES)
 # In an exported config.json: the one sign, once model/ is copied away, that there are people not to teach again.
 UNLEARNED = "unlearned"
 _RECIPE = """

@@ -15,9 +15,8 @@ from lotus_trainer.errors import LotusError
 from lotus_trainer.evaluation.judge import Judge
 from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.families.sharding import skeleton
-from lotus_trainer.files import digest_files, free_bytes, read_json, remove, write_json
+from lotus_trainer.files import STATES, digest_files, free_bytes, read_json, remove, write_json
 from lotus_trainer.ranks import on_first_rank
-from lotus_trainer.report.states import STATES
 from lotus_trainer.training.launch import is_launched
 from lotus_trainer.workflows.child import run_in_child
 from lotus_trainer.workflows.contestant import Contestant
@@ -104,13 +103,11 @@ class Testbed:
         if self._other_training(folder, contestant) or (unmeasured and without_weights):
             remove(folder)
         if not all((folder / product).is_file() for product in products):
-            training = None
+            place = {"data": self.benchmark.folder, "forget_ratio": self.benchmark.forget_ratio, "output_dir": folder}
             if contestant and not (folder / "run.json").is_file():
                 write_json(folder / _REQUEST, self._request(contestant))
                 inputs = {"model": self.model, "processor": self.processor, "overwrite": rules.overwrite}
                 training = {"method": contestant.method, **inputs, **self._options(contestant)}
-            place = {"data": self.benchmark.folder, "forget_ratio": self.benchmark.forget_ratio, "output_dir": folder}
-            if training:
                 run_in_child(unlearn, rules.num_gpus, **training, **place)
             run_in_child(_measure, rules.num_gpus, model=model, **self._evaluation(contestant), **place)
         if contestant and rules.discard_weights:
