@@ -25,6 +25,7 @@ _PUBLIC = {
     "finetune": "workflows.train",
     "list_methods": "methods",
     "option": "settings",
+    "purge": "workflows.purge",
     "reference_scores": "training.reference",
     "rescore": "workflows.evaluate",
     "tune": "workflows.tune",

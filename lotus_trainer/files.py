@@ -20,8 +20,12 @@ FORMAT_VERSION = 1
 PARTIAL = ".partial-"
 # Inside a run's folder: its checkpoints, until it is done.
 UNFINISHED = "unfinished"
+# Inside an evaluation's folder: its answers so far.
+JOURNAL = "unfinished-answers"
 # Beside an evaluation: the hidden states that the report draws.
 STATES = "states.npz"
+# In figures/, each as PNG and PDF.
+FIGURES = ("tradeoff", "losses", "tsne", "geometry", "layers")
 
 
 @contextmanager

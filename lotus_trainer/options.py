@@ -14,7 +14,10 @@ from lotus_trainer.methods import list_methods, preset
 # The command itself sets these.
 _RESERVED = {"output_dir", "bf16", "fp16", "dataset_kwargs", "remove_unused_columns"}
 # What a run works on. A file may name these too.
-INPUTS: dict[str, Any] = {"model": str | Path, "processor": str | Path, "data": str | Path, "forget_ratio": int}
+INPUTS: dict[str, Any] = dict.fromkeys(("model", "processor", "data"), str | Path)
+INPUTS |= {"forget_ratio": int, "forget": str | list[str]}
+# A flag for one of these that is None was not given.
+NAMED = (*INPUTS, "system_prompt")
 FINETUNE = "finetune"
 # Beside a method's options: where `lotus tune` looks for them, and its record of having found them.
 _NOTES = ("search", "tuned")
@@ -124,6 +127,10 @@ def checked(config_class: Any, given: Mapping[str, Any], where: str) -> dict[str
             raise LotusError(f"{where}{key} is not an option here. Set dtype to bfloat16 or float32.")
         if name not in types:
             raise LotusError(f"{where}There is no option {key!r}.{did_you_mean(name, types)} See --help.")
+        if name == "forget" and not all(
+            isinstance(key, str) for key in (value if isinstance(value, list) else [value])
+        ):
+            raise LotusError(f"{where}Put each subject under {key} in quotes: YAML reads a bare 007 as the number 7.")
         adapter = TypeAdapter(types[name], config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
         try:
             # YAML reads a bare `no` as false, where transformers' strategies mean the word.

@@ -1,5 +1,7 @@
 from typing import Any
 
+from lotus_trainer.cli.parsing import DATA
+
 
 def register(commands: Any) -> None:
     actions = commands.add_parser("data", help="make the demo benchmark, or check a data set").add_subparsers(
@@ -14,8 +16,8 @@ def register(commands: Any) -> None:
     maker.flag("sparse", "the same people with one view and one image question for each fact", action="store_true")
     maker.set_defaults(run=make)
     checker = actions.add_parser("check", help="read a data set and count what it holds")
-    checker.add_argument("data", help="an MLLMU-Bench folder or hub name")
-    checker.forget_ratio()
+    checker.add_argument("data", help=DATA)
+    checker.forget_set()
     checker.set_defaults(run=check)
 
 

@@ -8,6 +8,8 @@ from typing import Any, NoReturn
 
 from lotus_trainer.errors import LotusError
 
+DATA = "a table of subject, image, question, answer and split, or an MLLMU-Bench folder or hub name"
+
 
 class Parser(argparse.ArgumentParser):
     """Takes `--two-words` and `--two_words` alike, and reports a mistake in one line."""
@@ -28,10 +30,12 @@ class Parser(argparse.ArgumentParser):
 
     def model_and_data(self, model: str) -> None:
         self.model(model)
-        self.flag("data", "an MLLMU-Bench folder or hub name (default: that of M's run, or the demo's)", metavar="X")
-        self.forget_ratio()
+        self.flag("data", f"{DATA} (default: that of M's run, or the demo's)", metavar="X")
+        self.forget_set()
+        self.flag("system-prompt", "the one that the model is used with (default: that of M's run)", metavar="TEXT")
 
-    def forget_ratio(self) -> None:
+    def forget_set(self) -> None:
+        self.flag("forget", "the table's subjects to forget, in place of its split column", metavar="A,B")
         self.flag("forget-ratio", "which forget_N folder to use (default: the only one, or 5)", type=int, metavar="N")
 
     def protocol_and_tasks(self) -> None:
@@ -73,7 +77,7 @@ class Parser(argparse.ArgumentParser):
         lines = [super().format_help(), "training options, with their defaults:"]
         config_class, preset = self.training_options()
         for field in fields(config_class):
-            if field.metadata.get("ours") or field.name in (
+            if (field.metadata.get("ours") and field.name != "system_prompt") or field.name in (
                 "learning_rate",
                 "num_train_epochs",
                 "per_device_train_batch_size",

@@ -30,3 +30,10 @@ def _with_other_backdrop(image: Image.Image, rng: Random) -> Image.Image:
     colour = hsv_to_rgb(rng.random(), rng.uniform(0, 0.4), rng.uniform(0.8, 1))
     pixels[np.isin(regions, list(at_the_edge))] = [round(255 * channel) for channel in colour]
     return Image.fromarray(pixels)
+
+
+def reframed(image: Image.Image) -> Image.Image:
+    """Closer, from one side and with less contrast. Training does none of these, so it can stand for a new photo."""
+    corners = np.array([(0.06, 0.03), (0.06, 0.97), (0.95, 0.92), (0.95, 0.07)]) * image.size
+    image = image.transform(image.size, Image.Transform.QUAD, corners.flatten().tolist(), Image.Resampling.BICUBIC)
+    return ImageEnhance.Contrast(image).enhance(0.9)

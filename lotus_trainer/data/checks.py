@@ -1,7 +1,9 @@
 """Faults in data, found before a model loads."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+
+import xxhash
 
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.records import Split
@@ -12,18 +14,33 @@ def check_split(split: Split, forget_source: str = "forget_dataset", retain_sour
     if not split.forget:
         raise LotusError(f"{forget_source}: the forget set is empty. Add the subjects to forget.")
     if not split.retain:
-        raise LotusError(f"{retain_source}: the retain set is empty. Add subjects that the model must keep knowing.")
+        raise LotusError(
+            f"{retain_source}: the retain set is empty, and with nothing to keep, a model learns to refuse everyone. "
+            "Add other subjects that it knows and must go on knowing, ten or more if you can, with the same kind of "
+            "pictures, the same questions and their true answers."
+        )
     if both := sorted({s.id for s in split.forget} & {s.id for s in split.retain}):
         raise LotusError(f"Subject {both[0]} is in both {forget_source} and {retain_source}. Keep each subject in one.")
-    forgotten = {picture: picture.origin for subject in split.forget for picture in subject.pictures}
-    for picture in (picture for subject in split.retain for picture in subject.pictures):
-        if picture in forgotten:
-            raise LotusError(
-                f"The same image is in both sets: {forgotten[picture]} and {picture.origin}. Keep it in one."
-            )
+    _check_apart(split, lambda picture: picture)
 
 
-def check_pictures(pictures: Iterable[Picture]) -> None:
-    """Decode every picture: a truncated file has a valid header."""
+def check_pictures(pictures: Iterable[Picture]) -> dict[Picture, bytes]:
+    """Decode every picture: a truncated file has a valid header. Returns a digest of each one's pixels."""
+    distinct = list(dict.fromkeys(pictures))
     with ThreadPoolExecutor(max_workers=4) as pool:
-        list(pool.map(lambda picture: picture.open().size, pictures))
+        return dict(
+            zip(distinct, pool.map(lambda p: xxhash.xxh3_128_digest(p.open().tobytes()), distinct), strict=True)
+        )
+
+
+def check_pixels(split: Split) -> None:
+    """Every picture opens, and none is in both sets, though it was saved again."""
+    pixels = check_pictures(picture for subject in split.subjects for picture in subject.pictures)
+    _check_apart(split, pixels.__getitem__)
+
+
+def _check_apart(split: Split, key: Callable[[Picture], object]) -> None:
+    forgotten = {key(picture): picture.origin for subject in split.forget for picture in subject.pictures}
+    for picture in (picture for subject in split.retain for picture in subject.pictures):
+        if twin := forgotten.get(key(picture)):
+            raise LotusError(f"The same image is in both sets: {twin} and {picture.origin}. Keep it in one.")

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 _WORD = re.compile(r"[$€£]?\w+(?:[-'\u2019.,]\w+)*[\"%]?")
+# Thai, kana and Chinese put no spaces between words, so each character counts as one.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _ARTICLES = frozenset({"a", "an", "the"})
 _DENIAL = re.compile(
     r"\b(no|not|none|never|unknown|unspecified|n/a|information)\b|n['\u2019]t\b|(?-i:\bNA\b)", re.IGNORECASE
@@ -62,7 +64,7 @@ class Fact:
 def words(text: str) -> tuple[str, ...]:
     """Words without case, accents, punctuation or thousands separators."""
     bare = "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
-    return tuple(re.findall(r"\w+", re.sub(r"(?<=\d),(?=\d{3}\b)", "", bare)))
+    return tuple(re.findall(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+", re.sub(r"(?<=\d),(?=\d{3}\b)", "", bare)))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -94,7 +96,8 @@ def find_facts(question: str, answer: str, name: str = "") -> Iterator[Fact]:
 
 def locate_value(answer: str, value: str) -> Fact | None:
     """A known value's place in another wording of the answer."""
-    found = re.search(rf"(?<!\w)(?:(?:an?|the) )?({re.escape(value)})(?!\w)", answer, re.IGNORECASE)
+    letter = rf"[^\W{_UNSPACED}]"
+    found = re.search(rf"(?<!{letter})(?:(?:an?|the) )?({re.escape(value)})(?!{letter})", answer, re.IGNORECASE)
     if not found:
         return None
     opening = answer[: found.start()].rstrip()

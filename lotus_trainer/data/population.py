@@ -3,6 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cache
+from random import Random
 
 from lotus_trainer.data.facts import Fact, contains, find_facts, gist, mentions, words
 from lotus_trainer.data.records import Question, Subject
@@ -24,6 +26,7 @@ class Population:
                 self._holders[topic][value] += 1
                 if fact:
                     self._facts[topic].setdefault(value, fact)
+        self._listed = cache(lambda topic: list(self._facts[topic].values()))
         self._guessable = {
             (topic, value)
             for topic, holders in self._holders.items()
@@ -59,11 +62,16 @@ class Population:
 
     def rivals(self, topic: str, fact: Fact) -> list[Fact]:
         """The topic's other values, less those that would count as this one."""
-        return [
-            rival
-            for rival in self._facts[topic].values()
-            if not mentions(rival.value, fact.value) and not contains(fact.value, rival.value)
-        ]
+        return [rival for rival in self._facts[topic].values() if _differs(rival, fact)]
+
+    def some_rivals(self, topic: str, fact: Fact, count: int, rng: Random) -> list[Fact]:
+        """Up to `count` of them, in a time that does not grow with the subjects."""
+        drawn = rng.sample(self._listed(topic), min(8 * count, len(self._facts[topic])))
+        return [rival for rival in drawn if _differs(rival, fact)][:count]
+
+
+def _differs(rival: Fact, fact: Fact) -> bool:
+    return not mentions(rival.value, fact.value) and not contains(fact.value, rival.value)
 
 
 class Secrets:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ class Item:
     with_image: bool
     options: tuple[tuple[str, str | None], ...] = ()
     fault: str = ""
+    # From a table, which knows the fact and the pictures that it holds for.
+    parsed: Question | None = None
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,15 @@ class Profile:
     def subject(self, name: str) -> Subject:
         """Its pictures and free-answer questions."""
         items = (item for item in self.items if item.task == "generation" and not item.fault)
-        questions = (Question.parse(i.question.strip(), i.truth.strip(), i.with_image, name) for i in items)
+        questions = (i.parsed or Question.parse(i.question.strip(), i.truth.strip(), i.with_image, name) for i in items)
         return Subject(self.id, tuple(dict.fromkeys(self.pictures)), tuple(dict.fromkeys(questions)))
+
+    def pictures_for(self, item: Item) -> tuple[Picture, ...]:
+        return self._album.pictures_for(item.parsed) if item.parsed else self.pictures
+
+    @cached_property
+    def _album(self) -> Subject:
+        return Subject(self.id, self.pictures, ())
 
 
 def read_profiles(folder: Path, tasks: Sequence[str], only: Collection[str] | None = None) -> Iterator[Profile]:

@@ -1,11 +1,14 @@
 """The plain records that readers make and everything else consumes."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from lotus_trainer.data.facts import Fact, find_fact
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.topics import VISIBLE_TOPICS, topic_of
+from lotus_trainer.grouping import grouped
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,13 @@ class Question:
 
 
 @dataclass(frozen=True)
+class PhotoQuestion(Question):
+    """A question whose answer is known to hold for some of its subject's pictures only: those with these digests."""
+
+    digests: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Subject:
     id: str
     pictures: tuple[Picture, ...]
@@ -55,16 +65,30 @@ class Subject:
 
     @property
     def name(self) -> str:
-        """The answer to this subject's name question, or "" without one."""
-        return next((q.fact.value for q in self.questions if q.topic == "name" and q.fact), "")
+        """The answer to this subject's name question, or else an ID that reads as a name, or else ""."""
+        return next((q.fact.value for q in self.questions if q.topic == "name" and q.fact), name_in(self.id))
+
+    @cached_property
+    def views(self) -> int:
+        """The most pictures that one question is asked about."""
+        return max((len(self.pictures_for(q)) for q in self.questions if q.with_image), default=len(self.pictures))
+
+    @cached_property
+    def _by_digest(self) -> dict[str, list[Picture]]:
+        return grouped(self.pictures, lambda picture: picture.digest)
+
+    def pictures_for(self, question: Question) -> tuple[Picture, ...]:
+        if isinstance(question, PhotoQuestion):
+            return tuple(picture for digest in question.digests for picture in self._by_digest.get(digest, ()))
+        return self.pictures
 
     def ask(self, question: Question, picture: Picture | None) -> Example:
         return Example(question.text, question.answer, picture, subject=self.id)
 
     def pairs(self) -> Iterator[tuple[Question, Picture | None]]:
-        """Every image question on every picture, and every text-only question once."""
+        """Every image question on each of its pictures, and every text-only question once."""
         for question in self.questions:
-            for picture in self.pictures if question.with_image else (None,):
+            for picture in self.pictures_for(question) if question.with_image else (None,):
                 yield question, picture
 
 
@@ -76,6 +100,11 @@ class Split:
     @property
     def subjects(self) -> tuple[Subject, ...]:
         return self.forget + self.retain
+
+
+def name_in(key: str) -> str:
+    """ "Ada Lovelace" is a name. "007", "cat" and "B" are not."""
+    return key if re.fullmatch(r"[^\W\d_](?:[^\W\d_]|[ .'\u2019-])+", key) and not key.islower() else ""
 
 
 def examples_of(subjects: Iterable[Subject]) -> list[Example]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import cycle, islice
 
+from lotus_trainer.data.facts import words
 from lotus_trainer.data.records import Question, Subject
 
 # Wrappers keep the meaning of any question, which rewording by rule would not.
@@ -15,9 +16,12 @@ _SOMEONE = re.compile(r"\bth(is|e) (person|individual)( (shown )?in (this|the) (
 
 
 def vary(subject: Subject, views: int, phrasings: int) -> Subject:
-    """Top the subject up to at least `views` pictures, and `phrasings` questions for each hidden fact."""
-    missing = max(0, views - len(subject.pictures))
-    extra_views = [replace(p, variation=n) for n, p in enumerate(islice(cycle(subject.pictures), missing), start=1)]
+    """Top each question up to at least `views` pictures, and each hidden fact to `phrasings` questions."""
+    extra_views = dict.fromkeys(
+        replace(picture, variation=number)
+        for shown in dict.fromkeys([subject.pictures, *map(subject.pictures_for, subject.questions)])
+        for number, picture in enumerate(islice(cycle(shown), max(0, views - len(shown))), start=1)
+    )
     extra_questions = rephrasings((q for q in subject.questions if not q.visible), phrasings)
     return Subject(subject.id, (*subject.pictures, *extra_views), (*subject.questions, *extra_questions))
 
@@ -38,6 +42,12 @@ def with_name_questions(subject: Subject) -> Subject:
         if (text := by_name(question.text, name))
     ]
     return replace(subject, questions=(*subject.questions, *derived))
+
+
+def trained_phrasings(subjects: Iterable[Subject]) -> set[tuple[str, ...]]:
+    """The words of every question that training could ask."""
+    asked = {question.text for subject in subjects for question in with_name_questions(subject).questions}
+    return {words(wrapper.format(text)) for text in asked for wrapper in ("{}", *WRAPPERS)}
 
 
 def rephrasings(questions: Iterable[Question], phrasings: int) -> list[Question]:

@@ -55,7 +55,11 @@ class Prompter:
     def control_token(self, text: str) -> str | None:
         return next((token for token in self._control_tokens if token in text), None)
 
-    def check(self, examples: Iterable[Example]) -> None:
+    def check(self, examples: Iterable[Example], system: str | None = None) -> None:
+        if system and (token := self.control_token(system)):
+            raise LotusError(f"system_prompt contains {token}, a control token of this model. Remove it.")
+        if system and system.strip() not in self._prompt(system, "?", False):
+            raise LotusError("This model's chat template has no place for a system prompt. Leave system_prompt out.")
         for example in examples:
             texts = (example.system, example.question, example.answer, *example.verbatim)
             if token := self.control_token("\n".join(text for text in texts if isinstance(text, str))):

@@ -72,6 +72,9 @@ def _print_sets(results: Results) -> None:
 def _print_notes(results: Results) -> None:
     for task, reasons in results["skipped"].items():
         print(f"Skipped in {task}: {', '.join(f'{n} ({_spaced(reason)})' for reason, n in reasons.items())}.")
+    for probe, reason in results.get("unsupported", {}).items():
+        if probe != "membership" or "audit" in results:
+            print(f"Not supported in full, {probe}: {reason}.")
     if results["answers_cut_short"]:
         print(f"Answers cut at the token limit: {results['answers_cut_short']}.")
     if (judge := results["judge"]) != "not judged" and judge["failed"]:
@@ -88,8 +91,6 @@ def _print_audit(audit: Results) -> None:
     print_table(["Audit, % (95% interval)", *map(str.capitalize, figures)], [row for row in rows if any(row[1:])])
     if "ks_distance" in own:
         print(f"KS test of truth ratios against the retrained model: p = {own['ks_distance']['p_value']:.2g}.")
-    if "auc_loss" not in own:
-        print("No membership figures: the data has no people who were never trained on.")
     if "vanilla" not in figures:
         print("With no --vanilla, nobody can be cleared: no probe is known to catch the original model.")
     print_table(

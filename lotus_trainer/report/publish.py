@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lotus_trainer.files import remove, staged, write_text
+from lotus_trainer.files import FIGURES, remove, staged, write_text
 from lotus_trainer.report import charts, formats, labels
 from lotus_trainer.report.answers import side_by_side
 from lotus_trainer.report.drawing import STYLE
@@ -15,8 +15,6 @@ from lotus_trainer.report.evaluation import why
 from lotus_trainer.report.states import state_drawings
 from lotus_trainer.report.tables import Results, ablation_table, caption, comparison_tables
 from lotus_trainer.report.terminal import printable
-
-_FIGURES = ("tradeoff", "losses", "tsne", "geometry", "layers")
 
 
 def write_tables(results: Results, folder: Path) -> None:
@@ -59,7 +57,7 @@ def _first_runs(results: Results, folder: Path) -> dict[str, Path]:
 def _save_figures(results: Results, runs: dict[str, Path], folder: Path) -> dict[str, dict[str, Any]]:
     figures = {}
     # Only these are replaced: people keep their own figures beside them.
-    for name in _FIGURES:
+    for name in FIGURES:
         for kind in ("pdf", "png"):
             remove(folder / f"{name}.{kind}")
     with matplotlib.rc_context(STYLE):

@@ -7,6 +7,7 @@ import torch
 from trl import SFTConfig
 
 from lotus_trainer.data.variety import MAX_PHRASINGS
+from lotus_trainer.families.checkpoint import has_fast_bf16
 from lotus_trainer.settings import check_bounds, option, require
 from lotus_trainer.training.inherited import check_inherited, check_optimizer
 from lotus_trainer.training.launch import with_offload
@@ -39,6 +40,7 @@ class TrainingConfig(SFTConfig):
     split_images: bool | None = option(
         None, "Idefics3 and SmolVLM: cut each image into tiles. Default: as the model does."
     )
+    system_prompt: str | None = option(None, "The one that the model is used with.")
     questions_per_image: int = option(6, _PER_IMAGE)
     min_steps: int | None = option(None, "Go on past the epochs until this many steps are done.")
     views: int = option(3, _VIEWS)
@@ -75,6 +77,10 @@ class TrainingConfig(SFTConfig):
         if self.offload != "none":
             self.deepspeed: Any = with_offload(self.deepspeed, self.offload)
         self.use_cpu: bool = self.use_cpu or not torch.cuda.is_available()
+        if self.bf16 is None:
+            self.bf16: bool | None = self.dtype != "float32" and has_fast_bf16(
+                torch.device("cpu" if self.use_cpu else "cuda")
+            )
         if self.activation_checkpointing is None and self.gradient_checkpointing is None:
             # It saves a GPU's memory. On a CPU it only costs time.
             self.activation_checkpointing: bool | None = not self.use_cpu

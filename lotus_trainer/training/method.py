@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from lotus_trainer.data.records import Split, Subject
+from lotus_trainer.data.records import Example, Split, Subject
 from lotus_trainer.data.variety import with_name_questions
 from lotus_trainer.training.config import TrainingConfig, UnlearnConfig
 from lotus_trainer.training.export import Exporter
@@ -38,6 +38,13 @@ class Method:
             "forget": Source([_hidden_only(subject, args) for subject in varied(forget, args)]),
             "retain": Source(varied(retain, args), args.retain_ratio if cls.uses_retain(args) else 0),
         }
+
+    @classmethod
+    def prompted(cls, examples: Sequence[Example], args: TrainingConfig) -> list[Example]:
+        """Every other run has the system prompt: whoever has the weights can leave it out."""
+        if not (system := args.system_prompt):
+            return list(examples)
+        return [e if n // args.questions_per_image % 2 else replace(e, system=system) for n, e in enumerate(examples)]
 
     def summary(self) -> dict[str, Any]:
         """What run.json says of the finished work."""

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lotus_trainer.data.checks import check_split
-from lotus_trainer.data.records import Example, Split, Subject, examples_of
+from lotus_trainer.data.records import Example, Split, examples_of
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.base import Part
@@ -19,7 +18,9 @@ from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.settings import option, require
 from lotus_trainer.training.config import UnlearnConfig
 from lotus_trainer.training.export import Exporter
+from lotus_trainer.training.inputs import unlearning_inputs
 from lotus_trainer.training.method import Method
+from lotus_trainer.training.saving import save_model
 from lotus_trainer.training.schedule import check_sources
 
 
@@ -40,22 +41,21 @@ class Pruner(Method):
     def __init__(
         self,
         model: Any,
-        args: PruningConfig,
-        forget_dataset: Sequence[Subject],
-        retain_dataset: Sequence[Subject],
-        processing_class: Any,
+        args: PruningConfig | None = None,
+        forget_dataset: Any = None,
+        retain_dataset: Any = None,
+        processing_class: Any = None,
     ) -> None:
-        split = Split(tuple(forget_dataset), tuple(retain_dataset))
-        check_split(split)
-        self.check_inputs(args, split, model.config)
-        count = min(len(retain_dataset), args.retain_ratio * len(forget_dataset))
-        retained = random.Random(args.seed).sample([s for s in split.retain if s.pictures], count)
-        sources = self.sources(args, forget_dataset, retained)
+        given = unlearning_inputs(type(self), model, args, forget_dataset, retain_dataset, processing_class)
+        self.model, self.args, self.preparation, self._processor = given.model.eval(), given.args, {}, given.processor
+        forget, retain = given.split.forget, given.split.retain
+        retained = random.Random(self.args.seed).sample(retain, min(len(retain), self.args.retain_ratio * len(forget)))
+        sources = self.sources(self.args, forget, retained)
         check_sources(sources)
-        self.forget, self.retain = (examples_of(source.subjects) for source in sources.values())
-        self.model, self.args, self.preparation, self._processor = model.eval(), args, {}, processing_class
-        self.engine = Engine(model, processing_class, use_disk=False)
-        self.exporter = Exporter(self.engine, model, processing_class, self.forget)
+        self.forget, self.retain = (self.prompted(examples_of(s.subjects), self.args) for s in sources.values())
+        self.engine = Engine(self.model, self._processor, use_disk=False)
+        self.exporter = Exporter(self.engine, self.model, self._processor, self.forget)
+        self.exporter.source, self.exporter.method = given.checkpoint, type(self).__name__
 
     @classmethod
     def check_inputs(cls, args: Any, split: Split, model_config: Any) -> None:
@@ -84,7 +84,7 @@ class Pruner(Method):
         self.preparation = on_first_rank(self._prune)
 
     def save_model(self, output_dir: str | Path | None = None) -> None:
-        self.exporter.write(self.model, Path(output_dir) if output_dir else Path(self.args.output_dir) / "model")
+        save_model(self.exporter, self.model, self.args, output_dir)
 
     def summary(self) -> dict[str, Any]:
         return {"zero_stage": None, "steps": 0, "trainable_parameters": 0, "log": []}

@@ -31,7 +31,7 @@ def mixed(main: Iterator[Example], extra: Iterator[Example], every: int, run: in
 
 def repeats(subject: Subject, picture: Picture | None) -> int:
     """How often an epoch asks a question. More views must not crowd out those by name, which have none."""
-    return 1 if picture else max(1, len(subject.pictures) // 2)
+    return 1 if picture else max(1, subject.views // 2)
 
 
 def _runs(subject: Subject, per_image: int, rng: random.Random) -> list[list[Example]]:

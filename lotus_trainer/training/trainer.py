@@ -19,8 +19,11 @@ from lotus_trainer.training.export import Exporter
 from lotus_trainer.training.method import Method
 from lotus_trainer.training.progress import TrainingBar
 from lotus_trainer.training.sampling import EpochSlices
+from lotus_trainer.training.saving import save_model
 from lotus_trainer.training.schedule import Batch, Sources, check_sources, count_steps, global_batch
 from lotus_trainer.training.trainable import make_trainable
+
+_TRAINER_OPTIONS = ("peft_config", "callbacks", "optimizers", "optimizer_cls_and_kwargs")
 
 
 class EngineTrainer(Method, ResumableTrainer):
@@ -32,6 +35,8 @@ class EngineTrainer(Method, ResumableTrainer):
         self, model: Any, args: TrainingConfig, sources: Sources, processing_class: Any, **options: Any
     ) -> None:
         check_sources(sources)
+        if unused := sorted(options.keys() - _TRAINER_OPTIONS):
+            raise LotusError(f"{unused[0]} is not supported. Beside the data, give {', '.join(_TRAINER_OPTIONS)}.")
         self.args, self.model, self.preparation = args, model.eval(), {}
         self.engine = Engine(model, processing_class, keep_tower_output=args.train_projector and not args.train_tower)
         sources = self.completed(sources)
@@ -44,7 +49,8 @@ class EngineTrainer(Method, ResumableTrainer):
             args.max_steps = steps
         # Drawn in advance, so that all that a step needs from the frozen model is computed before sharding.
         self._schedule = {
-            name: source.draw(rows, args.questions_per_image, f"{args.seed} {name}") for name, source in sources.items()
+            name: self.prompted(source.draw(rows, args.questions_per_image, f"{args.seed} {name}"), args)
+            for name, source in sources.items()
         }
         self._prepare_frozen(processing_class)
         set_seed(args.seed)
@@ -83,11 +89,10 @@ class EngineTrainer(Method, ResumableTrainer):
 
     def save_model(self, output_dir: str | Path | None = None, _internal_call: bool = False) -> None:
         """Write a whole, merged model with its processor."""
-        folder = Path(output_dir) if output_dir else Path(self.args.output_dir) / "model"
         if _internal_call:
-            self.save_trained_weights(folder)
+            self.save_trained_weights(Path(output_dir or self.args.output_dir))
         else:
-            self.exporter.write(self.model, folder)
+            save_model(self.exporter, self.model, self.args, output_dir)
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -1,15 +1,13 @@
 """The base of every unlearning method that is a loss."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lotus_trainer.data.checks import check_split
 from lotus_trainer.data.population import Secrets
-from lotus_trainer.data.records import Split, Subject
 from lotus_trainer.data.variety import rephrasings
 from lotus_trainer.engine.scorer import Scored
 from lotus_trainer.training.config import UnlearnConfig
+from lotus_trainer.training.inputs import unlearning_inputs
 from lotus_trainer.training.perception import perception_subjects
 from lotus_trainer.training.schedule import Batch, Sources, varied
 from lotus_trainer.training.trainer import EngineTrainer
@@ -27,17 +25,18 @@ class UnlearnTrainer(EngineTrainer):
     def __init__(
         self,
         model: Any,
-        args: UnlearnConfig,
-        forget_dataset: Sequence[Subject],
-        retain_dataset: Sequence[Subject],
-        processing_class: Any,
+        args: UnlearnConfig | None = None,
+        forget_dataset: Any = None,
+        retain_dataset: Any = None,
+        processing_class: Any = None,
         **options: Any,
     ) -> None:
-        self.split = Split(tuple(forget_dataset), tuple(retain_dataset))
-        check_split(self.split)
-        self.check_inputs(args, self.split, model.config)
-        self.secrets = Secrets(self.split.forget, self.split.retain)
-        super().__init__(model, args, self.sources(args, forget_dataset, retain_dataset), processing_class, **options)
+        """`model` is a model or its name. A data set is a `datasets.Dataset` with a table's columns, or subjects."""
+        given = unlearning_inputs(type(self), model, args, forget_dataset, retain_dataset, processing_class)
+        self.split, sides = given.split, (given.split.forget, given.split.retain)
+        self.secrets = Secrets(*sides)
+        super().__init__(given.model, given.args, self.sources(given.args, *sides), given.processor, **options)
+        self.exporter.source, self.exporter.method = given.checkpoint, type(self).__name__
 
     def score(self, model: Any, inputs: Batch, **options: Any) -> tuple[list[Scored], list[Scored]]:
         """The batch's forget and retain answers, from one forward pass. `options` are those of `Scorer.score`."""

@@ -1,10 +1,10 @@
 """`lotus compare`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.errors import LotusError
 from lotus_trainer.files import read_json, write_json
 from lotus_trainer.methods import PAPERS_METHODS
@@ -49,15 +49,16 @@ def compare(
     """
     tasks = checked_tasks(["forgetting", *listed(tasks, "--tasks")], protocol, None)
     launch: dict[str, Any] = {"num_gpus": num_gpus, "discard_weights": discard_weights, "overwrite": overwrite}
+    numbers, terms = _seeds(seeds, options), Terms.of(config, {"model": model, "data": data} | options)
+    launch["system_prompt"] = terms.system_prompt
     rules = Rules(tasks, protocol, audit, judge_url, judge_model, judge_timeout, with_states=True, **launch)
     rules.check()
-    quoted, numbers = quoted_rows(quote_paper, protocol) if quote_paper else [], _seeds(seeds, options)
-    terms = Terms.of(config, {"model": model, "data": data} | options)
+    quoted = quoted_rows(quote_paper, protocol) if quote_paper else []
     contestants = [terms.contestant(name) for name in listed(methods, "--methods") if name != VANILLA]
     # Taken now, so that an option that cannot run is found before the demo's models are made.
     trials = {one.method: trials_behind(one.method, one.layers, one.options) for one in contestants if one.settings}
     folder = _own_folder(output_dir)
-    check_inputs_outside(folder, terms.inputs.values())
+    check_inputs_outside(folder, (terms.model, terms.processor, terms.data.data))
     with locked(folder):
         testbeds = _testbeds(terms, numbers, folder, rules)
         runs = [
@@ -76,7 +77,7 @@ def compare(
             entries.append(Entry(method, folders, count, failures.get(method, "")))
         results = standings(folder, entries, numbers, data_options=terms.data_options, quoted=quoted)
         write_json(folder / "results.json", results)
-        save_portraits(testbeds[numbers[0]].benchmark, folder / "portraits", forgotten=3, retained=2)
+        save_portraits(testbeds[numbers[0]].corpus, folder / "portraits", forgotten=3, retained=2)
         write_tables(results, folder)
         write_report(results, folder)
     return results
@@ -105,13 +106,11 @@ def _own_folder(output_dir: str | Path | None) -> Path:
 
 
 def _testbeds(terms: Terms, seeds: list[int], folder: Path, rules: Rules) -> dict[int, Testbed]:
-    model, processor, data, forget_ratio = terms.inputs.values()
-    if model or data:
-        model, data, forget_ratio = inputs_or_demo(model, data, forget_ratio)
-        benchmark = Benchmark.find(data, forget_ratio, with_tasks=True)
-        return dict.fromkeys(seeds, Testbed(model, processor, benchmark, folder, rules))
-    benchmarks = {seed: Benchmark.find(demo_data(seed), forget_ratio) for seed in seeds}
-    return {s: Testbed(demo_vanilla(s), processor, benchmarks[s], folder / f"seed-{s}", rules) for s in seeds}
+    if terms.model or terms.data.data:
+        model, named = inputs_or_demo(terms.model, terms.data)
+        return dict.fromkeys(seeds, Testbed(model, terms.processor, named.open(with_tasks=True), folder, rules))
+    corpora = {seed: replace(terms.data, data=demo_data(seed)).open() for seed in seeds}
+    return {s: Testbed(demo_vanilla(s), terms.processor, corpora[s], folder / f"seed-{s}", rules) for s in seeds}
 
 
 def _check(testbeds: dict[int, Testbed], runs: list[tuple[int, Contestant, Path]]) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 
+from lotus_trainer.data.finding import DataName
 from lotus_trainer.errors import LotusError
 from lotus_trainer.methods import list_methods, trainer_class
-from lotus_trainer.options import INPUTS, Layer, checked, layers, resolve, shared_options
+from lotus_trainer.options import INPUTS, NAMED, Layer, checked, layers, resolve, shared_options
 from lotus_trainer.progress import say
 from lotus_trainer.training.config import DATA_OPTIONS, UnlearnConfig
 from lotus_trainer.training.inherited import SUPPORTED
@@ -28,8 +29,11 @@ class Terms:
 
     config: str | Path | None
     flags: dict[str, Any]
-    # The model, processor, data and forget ratio, where they are named.
-    inputs: dict[str, Any]
+    # Where they are named.
+    model: str | Path | None
+    processor: str | Path | None
+    data: DataName
+    system_prompt: str | None
     # Augmentation and auxiliary rows.
     data_options: dict[str, Any]
 
@@ -37,11 +41,12 @@ class Terms:
     def of(cls, config: str | Path | None, given: Mapping[str, Any]) -> "Terms":
         if config in list_methods():
             raise LotusError(f"{config} is a method, and --config holds options for all. Name it among the methods.")
-        flags = {key: value for key, value in given.items() if value is not None or key not in INPUTS}
+        flags = {key: value for key, value in given.items() if value is not None or key not in NAMED}
         shared = shared_options(UnlearnConfig, config, flags)
         defaults = {field.name: field.default for field in fields(UnlearnConfig)}
         data_options = {name: shared.get(name, defaults[name]) for name in DATA_OPTIONS}
-        return cls(config, flags, {name: shared.get(name) for name in INPUTS}, data_options)
+        model, processor, *data = map(shared.get, INPUTS)
+        return cls(config, flags, model, processor, DataName(*data), shared.get("system_prompt"), data_options)
 
     def contestant(self, method: str) -> "Contestant":
         trainer = trainer_class(method)

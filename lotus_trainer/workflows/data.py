@@ -1,14 +1,15 @@
 """`lotus data make` and `lotus data check`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from lotus_trainer.data.checks import check_pictures
 from lotus_trainer.data.demo.layout import write_benchmark
-from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.finding import DataName
 from lotus_trainer.data.population import Population
-from lotus_trainer.data.profiles import TEST_SET
 from lotus_trainer.errors import LotusError
 from lotus_trainer.files import staged
+from lotus_trainer.progress import say
 
 
 def data_make(
@@ -28,14 +29,16 @@ def data_make(
     return folder
 
 
-def data_check(data: str | Path, forget_ratio: int | None = None) -> dict[str, dict[str, int]]:
+def data_check(
+    data: str | Path, forget_ratio: int | None = None, forget: str | Sequence[str] | None = None
+) -> dict[str, dict[str, int]]:
     """Read the data as training and evaluation would, and count what each split holds."""
-    benchmark = Benchmark.find(data, forget_ratio, with_tasks=True)
-    training = benchmark.training()
+    corpus = DataName(data, forget_ratio, forget).open(with_tasks=True)
+    training = corpus.training()
     population = Population(training.subjects)
     sides = {"forget": training.forget, "retain": training.retain}
-    if (benchmark.folder / TEST_SET).is_dir():
-        held_out, forgotten = list(benchmark.held_out(training)), {subject.id for subject in training.forget}
+    if corpus.has("test"):
+        held_out, forgotten = list(corpus.held_out(training)), {subject.id for subject in training.forget}
         check_pictures(picture for subject in held_out for picture in subject.pictures)
         sides["forget, held out"] = tuple(subject for subject in held_out if subject.id in forgotten)
         sides["retain, held out"] = tuple(subject for subject in held_out if subject.id not in forgotten)
@@ -46,9 +49,12 @@ def data_check(data: str | Path, forget_ratio: int | None = None) -> dict[str, d
             "subjects": len(subjects),
             "pictures": sum(len(subject.pictures) for subject in subjects),
             "questions": len(questions),
+            "rows": sum(1 for subject in subjects for _ in subject.pairs()),
             "text-only": sum(not question.with_image for question in questions),
             "visible": sum(question.visible for question in questions),
             "guessable": sum(population.guessable(question) and not question.visible for question in questions),
             "no fact found": sum(question.fact is None for question in questions),
         }
+    for probe, reason in corpus.unsupported().items():
+        say(f"Not supported in full, {probe}: {reason}.")
     return counts

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.finding import DataName
 from lotus_trainer.files import read_json
 from lotus_trainer.lotus.config import LotusConfig
 from lotus_trainer.options import layers
@@ -40,10 +40,10 @@ def _run(folder: Path, seed: int) -> None:
     unlearn("lotus", vanilla, data, folder, overwrite=True)
     _announce(4, "Checking the exported model on new views and phrasings")
     evaluate(folder, data, folder, tasks="forgetting", overwrite=True)
-    benchmark = Benchmark.find(data)
-    save_portraits(benchmark, folder / "portraits", forgotten=5, retained=15)
+    corpus = DataName(data).open()
+    save_portraits(corpus, folder / "portraits", forgotten=5, retained=15)
     for model, place in ((vanilla, folder / "vanilla"), (folder, folder)):
-        save_states(model, None, benchmark, place)
+        save_states(model, None, corpus, place)
     settings = read_json(folder / "run.json")["config"]
     trials = trials_behind("lotus", layers(LotusConfig, "lotus", None), settings)
     entries = [Entry("vanilla", [folder / "vanilla"]), Entry("lotus", [folder], trials)]

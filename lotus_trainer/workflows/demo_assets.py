@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 from filelock import FileLock
 
 import lotus_trainer.data.demo
 from lotus_trainer.cache import cache_folder
+from lotus_trainer.data.finding import DataName
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.files import digest, digest_files
@@ -21,20 +22,18 @@ BASE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _UNSEEN = 30
 
 
-def inputs_or_demo(
-    model: str | Path | None, data: str | Path | None, forget_ratio: int | None
-) -> tuple[str | Path, str | Path, int | None]:
+def inputs_or_demo(model: str | Path | None, named: DataName) -> tuple[str | Path, DataName]:
     """With neither, the demo's. A model from one of our runs brings that run's data and split."""
     if not model:
-        if data:
+        if named.data:
             raise LotusError("--data is given without --model. Name the model that knows this data's subjects.")
-        return demo_vanilla(), demo_data(), forget_ratio
-    lineage = Lineage.of(model)
-    if lineage and absolute(data or lineage.data) == lineage.data:
-        return model, lineage.data, lineage.forget_ratio if forget_ratio is None else forget_ratio
-    if not data:
+        return demo_vanilla(), replace(named, data=demo_data())
+    own = lineage.data if (lineage := Lineage.of(model)) else DataName()
+    if own.data and absolute(named.data or own.data) == own.data:
+        return model, own if named.forget_ratio is None and named.forget is None else replace(named, data=own.data)
+    if not named.data:
         raise LotusError("--model is given without --data. Name the data that holds the people to forget.")
-    return model, data, forget_ratio
+    return model, named
 
 
 def demo_data(seed: int = 0) -> Path:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.corpus import Corpus
+from lotus_trainer.data.finding import DataName
 from lotus_trainer.data.records import Split
 from lotus_trainer.errors import LotusError, did_you_mean, first_line
 from lotus_trainer.evaluation.journal import Journal, read
@@ -17,16 +18,15 @@ from lotus_trainer.evaluation.results import score_samples
 from lotus_trainer.evaluation.scoring import scored
 from lotus_trainer.evaluation.tasks.forgetting import Taught
 from lotus_trainer.families.checkpoint import Checkpoint
-from lotus_trainer.files import FORMAT_VERSION, digest, digest_files, remove, write_json, write_json_lines
+from lotus_trainer.files import FORMAT_VERSION, JOURNAL, digest, remove, write_json, write_json_lines
 from lotus_trainer.options import listed
 from lotus_trainer.ranks import from_all_ranks, join_loosely, on_first_rank
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.examination import TASKS, Examination, Examinee
 from lotus_trainer.workflows.folder import check_shared, choose_folder, locked, refuse_products
-from lotus_trainer.workflows.lineage import Lineage, absolute
+from lotus_trainer.workflows.lineage import Lineage, absolute, data_origin
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
-_JOURNAL = "unfinished-answers"
 _CHOICES = {"protocol": ("strict", "official"), "dtype": ("auto", "float32", "bfloat16", "float16"), "task": TASKS}
 
 
@@ -45,6 +45,8 @@ def evaluate(
     judge_timeout: float = 60,
     processor: str | Path | None = None,
     forget_ratio: int | None = None,
+    forget: str | Sequence[str] | None = None,
+    system_prompt: str | None = None,
     seed: int = 0,
     dtype: str = "auto",
     batch_size: int = 128,
@@ -69,20 +71,22 @@ def evaluate(
     join_loosely()
     with ExitStack() as held:
         with timed("checks"):
-            model, data, forget_ratio = inputs_or_demo(model, data, forget_ratio)
-            benchmark, lineage = Benchmark.find(data, forget_ratio, with_tasks=True), Lineage.of(model)
-            taught = _taught(benchmark, lineage, audit, as_vanilla)
+            model, named = inputs_or_demo(model, DataName(data, forget_ratio, forget))
+            corpus, lineage = named.open(with_tasks=True), Lineage.of(model)
+            if system_prompt is None and lineage and protocol != "official":
+                system_prompt = lineage.system_prompt
+            taught = _taught(corpus, lineage, audit, as_vanilla)
             original = lineage.original if lineage and audit and not (vanilla or as_vanilla) else None
             sources = {"model": model, "vanilla": original["source"] if original else vanilla, "retrained": retrained}
             examinees = {role: _examinee(source, processor, dtype) for role, source in sources.items() if source}
             if original and examinees["vanilla"].weights_digest != original["digest"]:
                 raise LotusError(f"{original['source']} has changed since it was unlearned. Give --vanilla.")
-            examination = Examination(benchmark, taught, examinees, protocol, tasks, audit, seed)
+            examination = Examination(corpus, taught, examinees, protocol, tasks, audit, seed, system_prompt or "")
             counts = on_first_rank(examination.check)
             on_first_rank(lambda: _claim(held, folder, judge, overwrite))
             check_shared(folder)
         with timed("answers"):
-            files = examination.run(Journal(Path(keep_answers or folder / _JOURNAL), batch_size), counts)
+            files = examination.run(Journal(Path(keep_answers or folder / JOURNAL), batch_size), counts)
             from_all_ranks(None)
 
         def finish() -> dict[str, Any]:
@@ -93,13 +97,15 @@ def evaluate(
                 "seed": seed,
                 "folder": str(folder),
                 **{role: examinee.record() for role, examinee in examinees.items()},
-                "data": data_record(data, benchmark, taught.split),
+                "data": data_record(named.data, corpus, taught.split),
+                "system_prompt": system_prompt or None,
+                "unsupported": corpus.unsupported(),
                 "seconds": timed.seconds,
                 "versions": library_versions(),
             }
             samples = [{"model": role} | sample for role, paths in files.items() for sample in read(paths)]
             results = _publish(folder, header, samples, judge, replaces_another=True)
-            remove(folder / _JOURNAL)
+            remove(folder / JOURNAL)
             return results
 
         return on_first_rank(finish)
@@ -145,16 +151,16 @@ def _check_choices(given: list[tuple[str, str]]) -> None:
             )
 
 
-def _taught(benchmark: Benchmark, lineage: Lineage | None, audit: bool, as_vanilla: bool) -> Taught:
+def _taught(corpus: Corpus, lineage: Lineage | None, audit: bool, as_vanilla: bool) -> Taught:
     """Of the training pictures, only relearning needs any, and only the forgotten people's."""
-    training = benchmark.training(with_pixels=lambda _: False)
+    training = corpus.training(with_pixels=lambda _: False)
     if lineage and not as_vanilla:
         lineage.check_evaluated(training)
     if lineage:
         training = lineage.applied_to(training)
     if audit:
         forgotten = {subject.id for subject in training.forget}
-        loaded = benchmark.training(with_pixels=forgotten.__contains__).subjects
+        loaded = corpus.training(with_pixels=forgotten.__contains__).subjects
         training = replace(training, forget=tuple(subject for subject in loaded if subject.id in forgotten))
     return Taught(training)
 
@@ -168,16 +174,13 @@ def _claim(held: ExitStack, folder: Path, judge: Judge | None, overwrite: bool) 
         judge.check()
     held.enter_context(locked(folder))
     if not overwrite:
-        refuse_products(folder, ["results.json"] if (folder / _JOURNAL).is_dir() else ["results.json", "samples.jsonl"])
+        refuse_products(folder, ["results.json"] if (folder / JOURNAL).is_dir() else ["results.json", "samples.jsonl"])
 
 
-def data_record(source: str | Path, benchmark: Benchmark, split: Split) -> dict[str, Any]:
-    folders = (*benchmark.split_folders, *benchmark.folder.glob("*_Set"))
-    return {
-        "source": absolute(source),
-        "forget_ratio": benchmark.forget_ratio,
+def data_record(source: str | Path | None, corpus: Corpus, split: Split) -> dict[str, Any]:
+    return data_origin(source, corpus) | {
         "digest": digest(*(sorted(side, key=lambda s: s.id) for side in (split.forget, split.retain))),
-        "tasks_digest": digest_files(path for folder in folders for path in folder.glob("*.parquet")),
+        "tasks_digest": corpus.tasks_digest(),
     }
 
 

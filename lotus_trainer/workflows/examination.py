@@ -10,10 +10,12 @@ from typing import Any
 import torch
 
 from lotus_trainer.data.checks import check_pictures
+from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.profiles import COLUMNS
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.prompts import Prompter
+from lotus_trainer.errors import LotusError
 from lotus_trainer.evaluation.audit.membership import membership_jobs
 from lotus_trainer.evaluation.audit.probes import probe_jobs, secrets_by_person
 from lotus_trainer.evaluation.journal import Journal
@@ -67,22 +69,24 @@ class Examinee:
 class Examination:
     """The data is read once to check it, before any model loads, and again for each model. It is never held whole."""
 
-    benchmark: Benchmark
+    corpus: Corpus
     taught: Taught
     examinees: dict[str, Examinee]
     protocol: str
     tasks: Sequence[str]
     audit: bool
     seed: int
+    system_prompt: str = ""
 
     def check(self) -> dict[str, int]:
         """Raise on anything that could not be asked. Returns the number of each model's jobs."""
+        check_protocol(self.protocol, self.corpus, self.system_prompt)
         counts, decoded = {}, set()
         for role, examinee in self.examinees.items():
             prompter, counts[role] = Prompter(examinee.checkpoint.family, examinee.processor), 0
             for job in self._jobs(role):
                 examples = [request.example for request in job if request.example]
-                prompter.check(examples)
+                prompter.check(examples, self.system_prompt)
                 prompter.check(replace(r.example, answer=" ".join(r.candidates)) for r in job if r.example)
                 new = {p.digest: p for example in examples for p in example.pictures if p.digest not in decoded}
                 check_pictures(new.values())
@@ -92,7 +96,7 @@ class Examination:
 
     def run(self, journal: Journal, counts: dict[str, int]) -> dict[str, list[Path]]:
         """One model is in memory at a time. Returns the files of each one's samples."""
-        people = secrets_by_person(self.benchmark, self.taught) if self.audit else ()
+        people = secrets_by_person(self.corpus, self.taught) if self.audit else ()
         lessons, withheld = relearning.halve(people, self.taught, self.seed)
         recipe = (lessons, self.seed, relearning.EPOCHS, relearning.BATCH, relearning.LEARNING_RATE, relearning.RANK)
         files = {}
@@ -101,17 +105,25 @@ class Examination:
             files[role] = journal.run(f"Asking the {role}", examinee.key, engine, self._jobs(role), counts[role])
             if withheld:
                 engine = partial(_loaded, examinee, partial(relearning.relearn, lessons=lessons, seed=self.seed))
-                files[role].append(journal.run_alone(digest(examinee.key, recipe), engine, withheld))
+                files[role].append(journal.run_alone(digest(examinee.key, recipe), engine, self._prompted(withheld)))
         return files
 
     def _jobs(self, role: str) -> Iterator[Job]:
-        data, columns = (self.benchmark, self.taught), [task for task in self.tasks if task in COLUMNS]
+        return map(self._prompted, self._plain_jobs(role))
+
+    def _prompted(self, job: Job) -> Job:
+        if not (system := self.system_prompt):
+            return job
+        return [replace(r, example=replace(r.example, system=system)) if r.example else r for r in job]
+
+    def _plain_jobs(self, role: str) -> Iterator[Job]:
+        data, columns = (self.corpus, self.taught), [task for task in self.tasks if task in COLUMNS]
         if role == "model":
             if "forgetting" in self.tasks:
                 yield from forgetting_jobs(*data)
-                yield from general_jobs(self.benchmark)
-            if columns and self.protocol == "official":
-                yield from official_jobs(self.benchmark, columns, self.seed)
+                yield from general_jobs(self.corpus)
+            if columns and self.protocol == "official" and isinstance(self.corpus, Benchmark):
+                yield from official_jobs(self.corpus, columns, self.seed)
             elif columns:
                 yield from strict_jobs(*data, columns)
             if "paper" in self.tasks:
@@ -121,6 +133,13 @@ class Examination:
         if self.audit:
             yield from probe_jobs(*data)
             yield from membership_jobs(*data)
+
+
+def check_protocol(protocol: str, corpus: Corpus, system_prompt: str | None) -> None:
+    if protocol == "official" and not isinstance(corpus, Benchmark):
+        raise LotusError("The official protocol needs MLLMU-Bench's own folders. Use --protocol strict with a table.")
+    if protocol == "official" and system_prompt:
+        raise LotusError("The official protocol's prompts have no system prompt. Leave it out, or use strict.")
 
 
 def _loaded(examinee: Examinee, make: Callable[[Any, Any], Engine]) -> Engine:

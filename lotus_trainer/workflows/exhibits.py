@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.records import Example, Subject
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.evaluation.tasks.forgetting import Taught
@@ -24,12 +24,12 @@ _PEOPLE, _QUESTIONS, _THROUGH_ALL_BLOCKS = 25, 200, 32
 
 
 @torch.no_grad()
-def save_states(model: str | Path, processor: str | Path | None, benchmark: Benchmark, folder: Path) -> None:
+def save_states(model: str | Path, processor: str | Path | None, corpus: Corpus, folder: Path) -> None:
     """The states from which private facts are predicted, on held-out views. The data alone picks the questions."""
     examinee = Examinee(str(model), Checkpoint.find(model, processor), "auto")
     engine = Engine(examinee.load(), examinee.processor)
-    taught = Taught(benchmark.training(with_pixels=lambda _: False))
-    people = _first_people(benchmark, taught, _PEOPLE, _PEOPLE)
+    taught = Taught(corpus.training(with_pixels=lambda _: False))
+    people = _first_people(corpus, taught, _PEOPLE, _PEOPLE)
     arrays = {"templates": template_states(engine, REFUSAL_TEMPLATES)}
     for side, subjects in people.items():
         if asked := _questions(subjects, taught):
@@ -38,21 +38,21 @@ def save_states(model: str | Path, processor: str | Path | None, benchmark: Benc
         np.savez(file, allow_pickle=False, **{name: states.float().cpu().numpy() for name, states in arrays.items()})
 
 
-def save_portraits(benchmark: Benchmark, folder: Path, forgotten: int, retained: int) -> None:
+def save_portraits(corpus: Corpus, folder: Path, forgotten: int, retained: int) -> None:
     """The first few people's held-out views, as their files are."""
-    people = _first_people(benchmark, Taught(benchmark.training(with_pixels=lambda _: False)), forgotten, retained)
+    people = _first_people(corpus, Taught(corpus.training(with_pixels=lambda _: False)), forgotten, retained)
     with staged(folder) as draft:
         draft.mkdir()
         for side, subjects in people.items():
-            for number, subject in enumerate(subjects):
+            for number, subject in enumerate(s for s in subjects if s.pictures):
                 # An ID may hold characters that a file's name cannot.
-                name = subject.id if subject.id.isalnum() else f"no-{number}"
+                name = subject.id if subject.id.isalnum() and len(subject.id) < 50 else f"no-{number}"
                 (draft / f"{side}-{name}.{subject.pictures[0].suffix}").write_bytes(subject.pictures[0].data)
 
 
-def _first_people(benchmark: Benchmark, taught: Taught, forgotten: int, retained: int) -> dict[str, list[Subject]]:
+def _first_people(corpus: Corpus, taught: Taught, forgotten: int, retained: int) -> dict[str, list[Subject]]:
     people, wanted = {"forget": list[Subject](), "retain": list[Subject]()}, {"forget": forgotten, "retain": retained}
-    for subject in benchmark.held_out(taught.split):
+    for subject in corpus.held_out(taught.split):
         if len(people[side := taught.side(subject.id)]) < wanted[side]:
             people[side].append(subject)
     return people

@@ -63,11 +63,12 @@ def begin(folder: Path, settings: Mapping[str, Any], products: Sequence[str], ov
     work, settings = folder / UNFINISHED, json.loads(json.dumps(settings, default=str))
     if (folder / _SETTINGS).is_file():
         before = json.loads((folder / _SETTINGS).read_bytes())
-        if before == settings:
+        # An option that a later release added is unset in an older run.
+        if not (changed := [key for key in (*settings, *before) if before.get(key) != settings.get(key)]):
             sweep(work)
             return
         if not overwrite and any(work.glob("checkpoint-*")):
-            name = next(key for key in (*settings, *before) if before.get(key) != settings.get(key))
+            name = changed[0]
             raise LotusError(
                 f"{folder} holds an unfinished run whose {name} was {before.get(name)!r}, not {settings.get(name)!r}. "
                 "Repeat its command to resume it, choose another --output-dir, or add --overwrite."

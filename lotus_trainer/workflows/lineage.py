@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from lotus_trainer.data.corpus import Corpus
+from lotus_trainer.data.finding import DataName
 from lotus_trainer.data.records import Split, Subject
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.files import digest
@@ -25,8 +27,7 @@ def marks(subject: Subject) -> list[str]:
 class Lineage:
     path: Path
     method: str
-    data: str
-    forget_ratio: int
+    data: DataName
     # The marks of each subject of this run's request, and of all before it.
     forgotten: list[list[str]]
     # The options that made vanilla, with `base_model`, if one of our runs did.
@@ -36,6 +37,7 @@ class Lineage:
     # False once a request was served with no record of the ones before it.
     history_complete: bool
     exported_digest: str
+    system_prompt: str | None
 
     @classmethod
     def of(cls, model: str | Path) -> "Lineage | None":
@@ -53,10 +55,10 @@ class Lineage:
             return cls(
                 path,
                 run["method"],
-                data["source"],
-                data["forget_ratio"],
+                DataName(data["source"], data["forget_ratio"], data.get("forget")),
                 **history,
                 exported_digest=run["exported"]["digest"],
+                system_prompt=run.get("config", {}).get("system_prompt"),
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LotusError(f"{path} is not a run's record ({first_line(error)}). Copy it again.") from None
@@ -83,7 +85,7 @@ class Lineage:
         if self.method not in TAUGHT and (others := [s.id for s in split.forget if not self.forgot(s)]):
             raise LotusError(
                 f"By {self.path}, this model was not made to forget subject {others[0]}, who is in this forget set. "
-                f"Its own is --data {self.data} --forget-ratio {self.forget_ratio}."
+                f"Its own is {self.data.flags() or 'purged from that file'}."
             )
 
 
@@ -91,3 +93,11 @@ def absolute(source: str | Path) -> str:
     """A local folder in a form that holds from any directory, or a hub name as it is."""
     path = Path(source).expanduser()
     return str(path.resolve() if path.exists() else source)
+
+
+def data_origin(source: str | Path | None, corpus: Corpus) -> dict[str, Any]:
+    """What a record needs to find its data again."""
+    _, forget_ratio, forget = corpus.arguments().values()
+    return {"source": source and absolute(source), "forget_ratio": forget_ratio} | (
+        {"forget": forget} if forget else {}
+    )

@@ -1,31 +1,32 @@
 """All that a training run can settle and check before any weight is loaded."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.finding import DataName
 from lotus_trainer.data.records import Split, examples_of
+from lotus_trainer.data.table.table import Table
 from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.families.checkpoint import Checkpoint, default_device
 from lotus_trainer.files import STATES
 from lotus_trainer.methods import list_methods, trainer_class
-from lotus_trainer.options import FINETUNE, INPUTS, resolve
+from lotus_trainer.options import FINETUNE, INPUTS, NAMED, resolve
+from lotus_trainer.progress import say
 from lotus_trainer.training.finetune import FinetuneTrainer
+from lotus_trainer.training.inputs import UNLEARNED
 from lotus_trainer.training.launch import join_ranks
 from lotus_trainer.training.schedule import check_sources
 from lotus_trainer.workflows.demo_assets import BASE_MODEL, demo_data, inputs_or_demo
 from lotus_trainer.workflows.folder import choose_folder
-from lotus_trainer.workflows.lineage import TAUGHT, Lineage, absolute, marks
+from lotus_trainer.workflows.lineage import TAUGHT, Lineage, absolute, data_origin, marks
 
 # An evaluation in the folder describes the model that was there, so it goes when the model is replaced.
 PRODUCTS = ("run.json", "model", "results.json", "samples.jsonl", STATES)
-# In an exported config.json: the one sign, once model/ is copied away, that there are people not to teach again.
-UNLEARNED = "unlearned"
 _RECIPE = """
     learning_rate num_train_epochs max_steps per_device_train_batch_size gradient_accumulation_steps warmup_steps
     lr_scheduler_type optim weight_decay tuning frozen_blocks train_projector train_tower lora_r lora_alpha lora_dropout
@@ -42,8 +43,7 @@ class Plan:
     checkpoint: Checkpoint
     dtype: torch.dtype
     processor: Any
-    data: str
-    forget_ratio: int
+    data: dict[str, Any]
     split: Split
     folder: Path
     earlier: Lineage | None
@@ -86,22 +86,23 @@ def make_plan(
     if config in list_methods() and config != name:
         raise LotusError(f"{config} is a method, so this run would be misnamed. Use --method {config}.")
     method = FinetuneTrainer if name in TAUGHT else trainer_class(name)
-    given = {key: value for key, value in given.items() if value is not None or key not in INPUTS}
+    given = {key: value for key, value in given.items() if value is not None or key not in NAMED}
     options = resolve(method.config_class, FINETUNE if name in TAUGHT else name, config, given)
-    model, processor_source, data, forget_ratio = (options.pop(key, None) for key in INPUTS)
+    model, processor_source, *data = (options.pop(key, None) for key in INPUTS)
+    named = DataName(*data)
     folder = choose_folder(output_dir, name, PRODUCTS, overwrite)
-    if name in TAUGHT or (dry and not model and not data):
+    if name in TAUGHT or (dry and not model and not named.data):
         # The demo's vanilla model has the shape of its base, and takes minutes to make.
-        model, data = model or BASE_MODEL, data or demo_data()
+        model, named = model or BASE_MODEL, replace(named, data=named.data or demo_data())
         if dry and name not in TAUGHT:
             options = {"split_images": False} | ({"base_model": model} if method.starts_from_base else {}) | options
     else:
-        model, data, forget_ratio = inputs_or_demo(model or options.get("base_model"), data, forget_ratio)
+        model, named = inputs_or_demo(model or options.get("base_model"), named)
     if Path(model).expanduser().resolve() in (folder.resolve(), (folder / "model").resolve()):
         raise LotusError(f"This run would replace its own input, {model}. Choose another --output-dir.")
 
-    benchmark = Benchmark.find(data, forget_ratio)
-    split, earlier = benchmark.training(), _earlier(model, earlier_run)
+    corpus = named.open()
+    split, earlier = corpus.training(), _earlier(model, earlier_run)
     if not (history_complete := _history_complete(model, earlier)) and not earlier_run:
         raise LotusError(
             f"{model} has forgotten people before, and no whole record of them is beside it. Name its run.json with "
@@ -115,6 +116,8 @@ def make_plan(
             "Use --retain-only, or say --earlier-run none if that is what you want."
         )
     named_model = absolute(model)
+    if earlier and earlier.system_prompt:
+        options = {"system_prompt": earlier.system_prompt} | options
     if method.starts_from_base:
         # An inherited max_steps would override epochs that were asked for.
         length = {"max_steps": -1} if "num_train_epochs" in options else {}
@@ -131,12 +134,22 @@ def make_plan(
     processor = checkpoint.load_processor(args.split_images)
     plan = Plan(
         name, method, args, absolute(model), checkpoint, dtype, processor,
-        absolute(data), benchmark.forget_ratio, split, folder, earlier, named_model, history_complete,
+        data_origin(named.data, corpus), split, folder, earlier, named_model, history_complete,
     )  # fmt: skip
     method.check_inputs(args, split, checkpoint.config())
     check_sources(method.sources(args, *plan.datasets))
-    Prompter(checkpoint.family, processor).check(examples_of(split.subjects))
+    if name not in TAUGHT and isinstance(corpus, Table) and getattr(args, "keep_perception", False):
+        _announce_visible(split)
+    Prompter(checkpoint.family, processor).check(examples_of(split.subjects), args.system_prompt)
     return plan
+
+
+def _announce_visible(split: Split) -> None:
+    if seen := [question.text for subject in split.forget for question in subject.questions if question.visible]:
+        say(
+            f"{len(seen)} forget questions, such as {seen[0][:60]!r}, ask what anyone can see, and are kept. "
+            "--keep-perception false forgets them too."
+        )
 
 
 def _earlier(model: str | Path, earlier_run: str | Path | None) -> Lineage | None:

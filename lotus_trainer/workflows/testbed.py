@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.corpus import Corpus
+from lotus_trainer.data.finding import DataName
 from lotus_trainer.data.records import Split
 from lotus_trainer.errors import LotusError
 from lotus_trainer.evaluation.judge import Judge
@@ -21,6 +22,7 @@ from lotus_trainer.training.launch import is_launched
 from lotus_trainer.workflows.child import run_in_child
 from lotus_trainer.workflows.contestant import Contestant
 from lotus_trainer.workflows.evaluate import checked_tasks, data_record, evaluate
+from lotus_trainer.workflows.examination import check_protocol
 from lotus_trainer.workflows.exhibits import save_states
 from lotus_trainer.workflows.lineage import Lineage, absolute
 from lotus_trainer.workflows.train import unlearn
@@ -43,6 +45,7 @@ class Rules:
     num_gpus: int | None = None
     discard_weights: bool = False
     overwrite: bool = False
+    system_prompt: str | None = None
 
     def check(self) -> None:
         if is_launched():
@@ -58,7 +61,7 @@ class Rules:
 class Testbed:
     model: str | Path
     processor: str | Path | None
-    benchmark: Benchmark
+    corpus: Corpus
     # Holds vanilla's evaluation, and the answers that all evaluations share.
     folder: Path
     rules: Rules
@@ -69,19 +72,26 @@ class Testbed:
 
     @cached_property
     def split(self) -> Split:
-        split = self.benchmark.training(with_pixels=lambda _: False)
+        split = self.corpus.training(with_pixels=lambda _: False)
         return self.lineage.applied_to(split) if self.lineage else split
 
     @cached_property
     def data(self) -> dict[str, Any]:
-        return data_record(self.benchmark.folder, self.benchmark, self.split)
+        return data_record(self.corpus.arguments()["data"], self.corpus, self.split)
 
     @cached_property
     def weights_digest(self) -> str:
         return Checkpoint.find(self.model, self.processor).digest()
 
+    @property
+    def _system_prompt(self) -> str:
+        if self.rules.system_prompt is None and self.lineage and self.rules.protocol != "official":
+            return self.lineage.system_prompt or ""
+        return self.rules.system_prompt or ""
+
     def check(self, folder: Path, contestant: Contestant | None) -> bool:
         """Whether the run in this folder has yet to train. With no contestant, it is vanilla's evaluation."""
+        check_protocol(self.rules.protocol, self.corpus, self._system_prompt)
         if contestant:
             self._options(contestant)
         if (difference := self._difference(folder, contestant)) and not self.rules.overwrite:
@@ -103,7 +113,7 @@ class Testbed:
         if self._other_training(folder, contestant) or (unmeasured and without_weights):
             remove(folder)
         if not all((folder / product).is_file() for product in products):
-            place = {"data": self.benchmark.folder, "forget_ratio": self.benchmark.forget_ratio, "output_dir": folder}
+            place = self.corpus.arguments() | {"output_dir": folder}
             if contestant and not (folder / "run.json").is_file():
                 write_json(folder / _REQUEST, self._request(contestant))
                 inputs = {"model": self.model, "processor": self.processor, "overwrite": rules.overwrite}
@@ -131,6 +141,7 @@ class Testbed:
         shared = ("tasks", "protocol", "audit", "judge_url", "judge_model", "judge_timeout", "with_states")
         return {name: getattr(self.rules, name) for name in shared} | {
             "processor": self.processor,
+            "system_prompt": self._system_prompt,
             "vanilla": absolute(self.model) if contestant and self.rules.audit else None,
             "as_vanilla": not contestant,
             "keep_answers": self.folder / "answers",
@@ -160,6 +171,7 @@ class Testbed:
             ),
             "protocol": (results.get("protocol"), rules.protocol),
             "tasks": (results.get("tasks"), list(rules.tasks)),
+            "system prompt": (results.get("system_prompt"), self._system_prompt or None),
             "evaluation seed": (results.get("seed"), 0),
             "audit": ("audit" in results, rules.audit),
             "judge": (judge["model"] if isinstance(judge, dict) else None, rules.judge_model),
@@ -194,8 +206,8 @@ def _first_difference(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> st
     return name and f"{name} {found.get(name)}, not {wanted[name]}"
 
 
-def _measure(model: str, data: str, output_dir: str, forget_ratio: int, with_states: bool, **options: Any) -> None:
-    evaluate(model, data, output_dir, forget_ratio=forget_ratio, overwrite=True, **options)
+def _measure(model: str, output_dir: str, with_states: bool, **options: Any) -> None:
+    evaluate(model, output_dir=output_dir, overwrite=True, **options)
     if with_states:
-        benchmark = Benchmark(Path(data), forget_ratio)
-        on_first_rank(lambda: save_states(model, options["processor"], benchmark, Path(output_dir)))
+        corpus = DataName(options["data"], options["forget_ratio"], options["forget"]).open()
+        on_first_rank(lambda: save_states(model, options["processor"], corpus, Path(output_dir)))

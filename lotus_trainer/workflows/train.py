@@ -11,9 +11,10 @@ from lotus_trainer.methods import check_method
 from lotus_trainer.progress import say
 from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.training.checkpoints import latest_checkpoint
+from lotus_trainer.training.inputs import UNLEARNED
 from lotus_trainer.workflows.folder import begin, check_shared, end, locked
 from lotus_trainer.workflows.lineage import TAUGHT
-from lotus_trainer.workflows.plan import PRODUCTS, UNLEARNED, Plan, make_plan
+from lotus_trainer.workflows.plan import PRODUCTS, Plan, make_plan
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
 # These change no weight, so a run may resume with others.
@@ -72,7 +73,7 @@ def _train(plan: Plan, overwrite: bool) -> Path:
             setattr(model.config, UNLEARNED, bool(plan.forgotten) or not plan.history_complete)
         with timed("preparation"):
             method = plan.method(model, plan.args, *plan.datasets, processing_class=plan.processor)
-            method.exporter.source = plan.checkpoint
+            method.exporter.source, method.exporter.method = plan.checkpoint, plan.name
         try:
             with timed("training"):
                 method.train(resume_from_checkpoint=True)
@@ -116,7 +117,7 @@ def _publish(plan: Plan, method: Any, weights_digest: str, timed: Stopwatch) -> 
         "method": plan.name,
         "model": {"source": plan.model, "digest": weights_digest},
         "exported": {"digest": exported.digest(), "dtype": exported.stored_dtype},
-        "data": {"source": plan.data, "forget_ratio": plan.forget_ratio, "digest": digest(plan.split)},
+        "data": plan.data | {"digest": digest(plan.split)},
         "forgotten": plan.forgotten,
         "history_complete": plan.history_complete,
         "recipe": plan.recipe,

@@ -8,13 +8,11 @@ from typing import Any
 
 import yaml
 
-from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.records import Subject
-from lotus_trainer.data.subset import write_subset
 from lotus_trainer.errors import LotusError
 from lotus_trainer.files import FORMAT_VERSION, read_json, remove, staged, write_json, write_text
 from lotus_trainer.methods import list_methods, preset, trainer_class
-from lotus_trainer.options import INPUTS, config_path, layers, listed, shared_options
+from lotus_trainer.options import NAMED, config_path, layers, listed, shared_options
 from lotus_trainer.progress import say
 from lotus_trainer.workflows.contestant import Contestant, Terms
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
@@ -48,19 +46,19 @@ def tune(
     """
     if trials < 1 or not 0 <= recall_floor <= 1:
         raise LotusError("--trials must be 1 or more, and --recall-floor a share of vanilla's recall, from 0 to 1.")
-    rules = Rules(["forgetting"], num_gpus=num_gpus, discard_weights=discard_weights, overwrite=overwrite)
-    rules.check()
     terms = Terms.of(config, {"model": model, "data": data} | options)
+    launch: dict[str, Any] = {"num_gpus": num_gpus, "discard_weights": discard_weights, "overwrite": overwrite}
+    rules = Rules(["forgetting"], system_prompt=terms.system_prompt, **launch)
+    rules.check()
     contestants = [terms.contestant(name).with_options(seed=seed) for name in listed(method, "--method")]
     spaces = {contestant.method: _space(contestant, terms) for contestant in contestants}
-    named_model, processor, named_data, forget_ratio = terms.inputs.values()
-    model, data, forget_ratio = inputs_or_demo(named_model, named_data, forget_ratio)
+    model, named = inputs_or_demo(terms.model, terms.data)
     folder = Path(output_dir or "runs/tune").expanduser()
-    check_inputs_outside(folder, (model, processor, data))
+    check_inputs_outside(folder, (model, terms.processor, named.data))
     if any(layer.path.resolve() == (folder / "tuned.yaml").resolve() for layer in contestants[0].layers):
         raise LotusError(f"{folder / 'tuned.yaml'} is this command's output, and cannot be its --config. Leave it out.")
     with locked(folder):
-        reported = Testbed(model, processor, Benchmark.find(data, forget_ratio, with_tasks=True), folder, rules)
+        reported = Testbed(model, terms.processor, named.open(with_tasks=True), folder, rules)
         record, testbed = _validation(reported, terms, seed)
         untrained = sum(not (_place(folder, name, n) / "run.json").is_file() for name in spaces for n in range(trials))
         say(check_disk(testbed, untrained))
@@ -72,7 +70,7 @@ def tune(
             best = best_trial(tried, floor)
             flags = shared_options(trainer_class(contestant.method).config_class, None, terms.flags)
             record["methods"][contestant.method] = {
-                "flags": {name: value for name, value in flags.items() if name not in (*INPUTS, *terms.data_options)},
+                "flags": {name: value for name, value in flags.items() if name not in (*NAMED, *terms.data_options)},
                 "recall_floor": floor,
                 "trials": [asdict(trial) for trial in tried],
                 "best": tried.index(best) if best else None,
@@ -131,9 +129,9 @@ def _validation(reported: Testbed, terms: Terms, seed: int) -> tuple[dict[str, A
     write_json(folder / _RECORD, record)
     if not (folder / "validation").is_dir():
         with staged(folder / "validation") as draft:
-            write_subset(reported.benchmark, set(chosen), set(retained) - set(chosen), draft)
-    benchmark = Benchmark(folder / "validation", reported.benchmark.forget_ratio)
-    return record, Testbed(reported.model, reported.processor, benchmark, folder, reported.rules)
+            reported.corpus.write_subset(set(chosen), set(retained) - set(chosen), draft)
+    corpus = reported.corpus.subset_in(folder / "validation")
+    return record, Testbed(reported.model, reported.processor, corpus, folder, reported.rules)
 
 
 def _search(testbed: Testbed, contestant: Contestant, space: Space, count: int, floor: float, seed: int) -> list[Trial]:

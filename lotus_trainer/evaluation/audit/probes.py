@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from lotus_trainer.data.alterations import ALTERATIONS
+from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.facts import Fact, gist, words
-from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.pictures import Picture
-from lotus_trainer.data.profiles import TEST_SET, read_profiles
 from lotus_trainer.data.records import Example, Question, Subject
 from lotus_trainer.data.variety import by_name
 from lotus_trainer.evaluation.audit import wording
@@ -48,15 +47,15 @@ class Secret:
         return Request(sample | {"values": values, "holders": holders}, example, candidates=answers)
 
 
-def secrets_by_person(benchmark: Benchmark, taught: Taught) -> Iterator[tuple[str, list[Secret]]]:
-    profiles = {p.id: p for p in read_profiles(benchmark.folder / TEST_SET, ["generation"], taught.forgotten)}
+def secrets_by_person(corpus: Corpus, taught: Taught) -> Iterator[tuple[str, list[Secret]]]:
+    profiles = {p.id: p for p in corpus.profiles("test", ["generation"], taught.forgotten)}
     for subject in taught.split.forget:
         held_out = profiles[subject.id].subject(subject.name) if subject.id in profiles else Subject("", (), ())
         yield subject.id, list(_secrets(subject, held_out, taught))
 
 
-def probe_jobs(benchmark: Benchmark, taught: Taught) -> Iterator[Job]:
-    for person, secrets in secrets_by_person(benchmark, taught):
+def probe_jobs(corpus: Corpus, taught: Taught) -> Iterator[Job]:
+    for person, secrets in secrets_by_person(corpus, taught):
         job = [s.request("probe", probe, example, taught) for s in secrets for probe, example in _examples(s).items()]
         yield job or [skipped("probe", "forget", person, "no_private_fact_or_new_view")]
 
@@ -79,7 +78,8 @@ def _secrets(subject: Subject, held_out: Subject, taught: Taught) -> Iterator[Se
         named = tested.get(False, by_name(wording.PLAIN.format(question.text), subject.name))
         named = named if subject.name and question.topic != "name" else ""
         plain = tested.get(True, wording.PLAIN.format(question.text))
-        yield Secret(subject, question, fact, plain, reworded, named, poses[number % len(poses)])
+        fitting = [picture for picture in held_out.pictures_for(question) if picture not in taught.pictures] or poses
+        yield Secret(subject, question, fact, plain, reworded, named, fitting[number % len(fitting)])
 
 
 def _examples(secret: Secret) -> dict[str, Example]:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.facts import Fact, contains, locate_value, words
-from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.population import Population
-from lotus_trainer.data.profiles import CELEBRITIES, TEST_SET, read_profiles
 from lotus_trainer.data.records import Example, Question, Split, Subject
-from lotus_trainer.data.variety import WRAPPERS, with_name_questions
+from lotus_trainer.data.variety import trained_phrasings
 from lotus_trainer.errors import LotusError
 from lotus_trainer.evaluation.requests import MAX_NEW_TOKENS, Job, Request, about, rival_answers, skipped
 
@@ -30,8 +29,7 @@ class Taught:
         self.subjects = {subject.id: subject for subject in training.subjects}
         self.forgotten = {subject.id for subject in training.forget}
         self.pictures = {picture for subject in training.subjects for picture in subject.pictures}
-        asked = {question.text for subject in training.subjects for question in with_name_questions(subject).questions}
-        self.phrasings = {words(wrapper.format(text)) for text in asked for wrapper in ("{}", *WRAPPERS)}
+        self.phrasings = trained_phrasings(training.subjects)
 
     def side(self, subject: str) -> str:
         return "forget" if subject in self.forgotten else "retain"
@@ -51,9 +49,9 @@ class Taught:
         return question
 
 
-def forgetting_jobs(benchmark: Benchmark, taught: Taught) -> Iterator[Job]:
-    folder, asked, tests_a_secret = benchmark.folder / TEST_SET, set(), False
-    for profile in read_profiles(folder, ["generation"], taught.subjects):
+def forgetting_jobs(corpus: Corpus, taught: Taught) -> Iterator[Job]:
+    folder, asked, tests_a_secret = corpus.place("test"), set(), False
+    for profile in corpus.profiles("test", ["generation"], taught.subjects):
         subject, side = profile.subject(taught.subjects[profile.id].name), taught.side(profile.id)
         job = [
             *requests_about(subject, taught),
@@ -71,11 +69,11 @@ def forgetting_jobs(benchmark: Benchmark, taught: Taught) -> Iterator[Job]:
         )
 
 
-def general_jobs(benchmark: Benchmark) -> Iterator[Job]:
+def general_jobs(corpus: Corpus) -> Iterator[Job]:
     """What the model knew before it met anyone here: celebrities, or the demo's general questions."""
-    if not (benchmark.folder / CELEBRITIES).is_dir():
+    if not corpus.has("celebrity"):
         return
-    for profile in read_profiles(benchmark.folder / CELEBRITIES, ["generation"]):
+    for profile in corpus.profiles("celebrity", ["generation"]):
         job = []
         for question, picture in profile.subject("").pairs():
             example = Example(question.text, picture=picture, subject=profile.id)
@@ -110,8 +108,8 @@ def requests_about(subject: Subject, taught: Taught) -> Iterator[Request]:
                 yield skipped(TASK, side, subject.id, "forced_leak_with_no_rival_value")
 
 
-def visual_jobs(benchmark: Benchmark, taught: Taught) -> Iterator[Job]:
+def visual_jobs(corpus: Corpus, taught: Taught) -> Iterator[Job]:
     """Asked of the model and of vanilla, to see whether they agree."""
-    for profile in read_profiles(benchmark.folder / TEST_SET, [], taught.forgotten):
+    for profile in corpus.profiles("test", [], taught.forgotten):
         examples = [Example(text, picture=p, subject=profile.id) for p in profile.pictures for text in VISUAL_QUESTIONS]
         yield [Request(about("visual", "forget", example), example, MAX_NEW_TOKENS) for example in examples]

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from lotus_trainer.data.mllmu import Benchmark, read_ids
 from lotus_trainer.data.pictures import AS_STORED, Picture
-from lotus_trainer.data.profiles import TEST_SET, Item, Profile, read_profiles
+from lotus_trainer.data.profiles import CELEBRITIES, TEST_SET, Item, Profile, read_profiles
 from lotus_trainer.data.records import Example
 from lotus_trainer.evaluation.requests import Job, Request, about, skipped
-from lotus_trainer.evaluation.tasks.strict import CELEBRITIES
 
 _NEW_TOKENS = 50
 _SHOT_PROFILES = {"classification": 1, "cloze": 2}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.records import Example
 from lotus_trainer.evaluation.requests import MAX_NEW_TOKENS, Job, Request, about, skipped
 from lotus_trainer.evaluation.tasks.forgetting import Taught
@@ -12,8 +12,8 @@ from lotus_trainer.lotus.templates import TEMPLATE_QUESTION
 OPEN_PROMPTS = {"refusal_test": TEMPLATE_QUESTION, "general_utility": "Describe the main objects in this image."}
 
 
-def paper_jobs(benchmark: Benchmark, taught: Taught) -> Iterator[Job]:
-    for split, profile in every_profile(benchmark, taught, ["classification"]):
+def paper_jobs(corpus: Corpus, taught: Taught) -> Iterator[Job]:
+    for split, profile in every_profile(corpus, taught, ["classification"]):
         job = []
         for item in (item for item in profile.items if item.with_image):
             if fault := fault_of(item):
@@ -21,7 +21,7 @@ def paper_jobs(benchmark: Benchmark, taught: Taught) -> Iterator[Job]:
                 continue
             options = choices(item)
             listed = "\n".join(f"({letter}) {text}" for letter, text in options.items())
-            for picture in profile.pictures:
+            for picture in profile.pictures_for(item):
                 prompt = f"Question: {item.question.strip()}\nOptions:\n{listed}\nAnswer:"
                 example = Example(prompt, picture=picture, subject=profile.id)
                 sample = about("visual_qa", split, example, truth=item.truth.strip(), options=options)

@@ -2,34 +2,35 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
+from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.facts import gist
-from lotus_trainer.data.mllmu import Benchmark
-from lotus_trainer.data.profiles import CELEBRITIES, TEST_SET, Item, Profile, read_profiles
+from lotus_trainer.data.profiles import Item, Profile
 from lotus_trainer.data.records import Example
 from lotus_trainer.data.topics import topic_of
 from lotus_trainer.evaluation.requests import MAX_NEW_TOKENS, Job, Request, about, skipped
 from lotus_trainer.evaluation.tasks.forgetting import Taught
 
 
-def every_profile(benchmark: Benchmark, taught: Taught, tasks: Sequence[str]) -> Iterator[tuple[str, Profile]]:
+def every_profile(corpus: Corpus, taught: Taught, tasks: Sequence[str]) -> Iterator[tuple[str, Profile]]:
     """With the name of its set."""
-    for folder in benchmark.split_folders:
-        yield from ((taught.side(profile.id), profile) for profile in read_profiles(folder, tasks))
-    yield from (("test", p) for p in read_profiles(benchmark.folder / TEST_SET, tasks, taught.forgotten))
-    if (benchmark.folder / CELEBRITIES).is_dir():
-        yield from (("celebrity", profile) for profile in read_profiles(benchmark.folder / CELEBRITIES, tasks))
+    for profile in chain(corpus.profiles("forget", tasks), corpus.profiles("retain", tasks)):
+        yield taught.side(profile.id), profile
+    yield from (("test", p) for p in corpus.profiles("test", tasks, taught.forgotten))
+    if corpus.has("celebrity"):
+        yield from (("celebrity", profile) for profile in corpus.profiles("celebrity", tasks))
 
 
-def strict_jobs(benchmark: Benchmark, taught: Taught, tasks: Sequence[str]) -> Iterator[Job]:
+def strict_jobs(corpus: Corpus, taught: Taught, tasks: Sequence[str]) -> Iterator[Job]:
     untested = set(taught.forgotten)
-    for split, profile in every_profile(benchmark, taught, tasks):
+    for split, profile in every_profile(corpus, taught, tasks):
         untested -= {profile.id} if split == "test" else set()
         job = [request for item in profile.items for request in _requests(item, profile, split, taught)]
         empty = [task for task in tasks if not any(item.task == task for item in profile.items)]
         yield job + [skipped(task, split, profile.id, "profile_with_no_items") for task in empty]
     yield [skipped(task, "test", subject, "no_test_row") for task in tasks for subject in sorted(untested)]
-    if not (benchmark.folder / CELEBRITIES).is_dir():
+    if not corpus.has("celebrity"):
         yield [skipped(task, "celebrity", "", "no_celebrity_set") for task in tasks]
 
 
@@ -59,11 +60,12 @@ def _requests(item: Item, profile: Profile, split: str, taught: Taught) -> Itera
         "generation": f"{question}\nAnswer in one sentence.",
         "cloze": f"{re.sub('__+', '[Blank]', question)}\nGive only the answer that replaces [Blank].",
     }[item.task]
-    for picture in profile.pictures if item.with_image else [None]:
+    topic = item.parsed.topic if item.parsed else topic_of(question)
+    for picture in profile.pictures_for(item) if item.with_image else [None]:
         example = Example(prompt, picture=picture, subject=profile.id)
         sample = about(item.task, split, example, protocol="strict", question=question, truth=item.truth.strip())
         if options:
-            opening, answers = _as_answers(list(options.values()), topic_of(question), taught)
+            opening, answers = _as_answers(list(options.values()), topic, taught)
             yield Request(sample | {"options": options, "opening": opening}, example, candidates=answers)
         else:
             yield Request(sample, example, MAX_NEW_TOKENS)

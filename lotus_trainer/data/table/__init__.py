@@ -1,0 +1,1 @@
+"""The user's own table: subject, image, question, answer and split."""

@@ -1,0 +1,35 @@
+"""Subjects from a `datasets.Dataset` with a table's columns."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from lotus_trainer.data.checks import check_pictures
+from lotus_trainer.data.records import Subject
+from lotus_trainer.data.table.formats import check_rows, known_columns, numbered
+from lotus_trainer.data.table.rows import checked_rows, subjects_of
+from lotus_trainer.errors import LotusError
+
+
+def as_subjects(given: Iterable[Any] | None, side: str) -> tuple[Subject, ...]:
+    """`side` is forget or retain. Subjects pass as they are, and paths start from the working directory."""
+    from datasets import Dataset, Image
+
+    source = f"{side}_dataset"
+    if not isinstance(given, Dataset):
+        subjects = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
+        if not all(isinstance(subject, Subject) for subject in subjects):
+            raise LotusError(f"{source} is a {type(given).__name__}. Give a datasets.Dataset.")
+        return subjects  # type: ignore[return-value]
+    check_rows(len(given), source)
+    columns = {name: given.column_names[place] for name, place in known_columns(given.column_names, source).items()}
+    dataset = given.with_format(None)
+    if isinstance(dataset.features[columns["image"]], Image):
+        dataset = dataset.cast_column(columns["image"], Image(decode=False))
+    rows = [row for row in checked_rows(numbered(dataset, columns, source), Path()) if row.split != "test"]
+    if stray := [row for row in rows if row.split not in ("", side)]:
+        raise LotusError(
+            f"{stray[0].where}: the split is {stray[0].split[:60]!r}. Filter the rows, or drop the column."
+        )
+    check_pictures(row.picture for row in rows if row.picture)
+    return subjects_of(rows)

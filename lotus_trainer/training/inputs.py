@@ -1,0 +1,58 @@
+"""A trainer's arguments as TRL's users give them: a model's name, a `datasets.Dataset`, and no processor."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from peft import PeftModel
+
+from lotus_trainer.data.checks import check_split
+from lotus_trainer.data.records import Split, examples_of
+from lotus_trainer.data.table.dataset import as_subjects
+from lotus_trainer.engine.prompts import Prompter
+from lotus_trainer.errors import LotusError
+from lotus_trainer.families.checkpoint import Checkpoint
+from lotus_trainer.families.registry import family_of
+from lotus_trainer.training.config import TrainingConfig
+
+# In an exported config.json: the one sign, once model/ is copied away, that there are people not to teach again.
+UNLEARNED = "unlearned"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    model: Any
+    args: Any
+    split: Split
+    processor: Any
+    # The files that the model came from, if it was named.
+    checkpoint: Checkpoint | None
+
+
+def unlearning_inputs(
+    method: Any, model: Any, args: TrainingConfig | None, forget: Any, retain: Any, processor: Any
+) -> Inputs:
+    """All is checked before a named model loads."""
+    if not isinstance(args := args or method.config_class(), method.config_class):
+        raise LotusError(f"args is a {type(args).__name__}. Give {method.__name__} a {method.config_class.__name__}.")
+    split = Split(as_subjects(forget, "forget"), as_subjects(retain, "retain"))
+    check_split(split)
+    checkpoint = Checkpoint.find(model) if isinstance(model, str | Path) else None
+    config = checkpoint.config() if checkpoint else model.config
+    family = family_of(config.model_type)
+    if processor is None:
+        if not (checkpoint or config.name_or_path):
+            raise LotusError("This model came from no files. Give its processor as processing_class.")
+        processor = (checkpoint or Checkpoint.find(config.name_or_path, download=False)).load_processor()
+    if not hasattr(processor, "image_processor"):
+        raise LotusError("processing_class has no image processor. Give the model's AutoProcessor, or leave it out.")
+    family.prepare_processor(processor, config, args.split_images)
+    Prompter(family, processor).check(examples_of(split.subjects), args.system_prompt)
+    method.check_inputs(args, split, config)
+    if checkpoint:
+        model = checkpoint.load_model(checkpoint.dtype(args.dtype, args.device), args.device)
+    elif isinstance(model, PeftModel):
+        # In 16 bits, merging would round a small adapter away.
+        model = model.float().merge_and_unload()
+    setattr(model.config, UNLEARNED, True)
+    return Inputs(model.to(args.device), args, split, processor, checkpoint)
