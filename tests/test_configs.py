@@ -23,7 +23,7 @@ def test_every_method_takes_each_config_of_the_grid(model, ratio):
     for method in METHODS:
         kind = trainer_class(method).config_class
         options = resolve(kind, method, f"{model}-forget{ratio}", {})
-        source, _, data, forget_ratio = (options.pop(key, None) for key in INPUTS)
+        source, _, data, forget_ratio, _ = (options.pop(key, None) for key in INPUTS)
         assert (model in source.lower(), data, forget_ratio) == (True, "MLLMMU/MLLMU-Bench", ratio)
         args = kind(output_dir="unused", bf16=False, **options)
         settings = (args.learning_rate, args.num_train_epochs, args.per_device_train_batch_size, args.text_rows)

@@ -124,5 +124,10 @@ def contains(text: str, phrase: str) -> bool:
 
 
 def mentions(text: str, value: str) -> bool:
-    """Whether the text gives the value's telling part: "Riga" of "Riga, Latvia", or "Mochi" of "cat named Mochi"."""
-    return contains(text, re.split(r", (?=\D)", value)[0].rpartition(" named ")[2])
+    return contains(text, telling_part(value))
+
+
+@lru_cache(maxsize=1 << 16)
+def telling_part(value: str) -> str:
+    """It is "Riga" of "Riga, Latvia", and "Mochi" of "cat named Mochi"."""
+    return re.split(r", (?=\D)", value)[0].rpartition(" named ")[2]

@@ -6,11 +6,14 @@ from collections.abc import Iterable
 from functools import cache
 from random import Random
 
-from lotus_trainer.data.facts import Fact, contains, find_facts, gist, mentions, words
+from lotus_trainer.data.facts import Fact, contains, find_facts, gist, mentions, telling_part, words
 from lotus_trainer.data.records import Question, Subject
+from lotus_trainer.grouping import grouped
 
 MIN_HOLDERS = 3
 COMMON_SHARE = 0.2
+# As many as MLLMU-Bench has people. With no limit, ranking would cost the square of the subjects.
+MAX_RIVALS = 500
 
 
 class Population:
@@ -26,7 +29,7 @@ class Population:
                 self._holders[topic][value] += 1
                 if fact:
                     self._facts[topic].setdefault(value, fact)
-        self._listed = cache(lambda topic: list(self._facts[topic].values()))
+        self._ranked = cache(self._sample)
         self._guessable = {
             (topic, value)
             for topic, holders in self._holders.items()
@@ -62,12 +65,11 @@ class Population:
 
     def rivals(self, topic: str, fact: Fact) -> list[Fact]:
         """The topic's other values, less those that would count as this one."""
-        return [rival for rival in self._facts[topic].values() if _differs(rival, fact)]
+        return [rival for rival in self._ranked(topic) if _differs(rival, fact)]
 
-    def some_rivals(self, topic: str, fact: Fact, count: int, rng: Random) -> list[Fact]:
-        """Up to `count` of them, in a time that does not grow with the subjects."""
-        drawn = rng.sample(self._listed(topic), min(8 * count, len(self._facts[topic])))
-        return [rival for rival in drawn if _differs(rival, fact)][:count]
+    def _sample(self, topic: str) -> list[Fact]:
+        facts = list(self._facts[topic].values())
+        return facts if len(facts) <= MAX_RIVALS else Random(topic).sample(facts, MAX_RIVALS)
 
 
 def _differs(rival: Fact, fact: Fact) -> bool:
@@ -79,17 +81,19 @@ class Secrets:
 
     def __init__(self, forget: Iterable[Subject], retain: Iterable[Subject]) -> None:
         forget, retain = list(forget), list(retain)
-        self._values = {
+        values = {
             fact.value
             for subject in forget
             for question in subject.questions
             if not question.visible
             for fact in find_facts(question.text, question.answer)
         }
-        self._values |= {q.fact.value for s in forget for q in s.questions if q.fact and not q.visible}
-        self._values |= {subject.name for subject in forget + retain}
+        values |= {q.fact.value for s in forget for q in s.questions if q.fact and not q.visible}
+        values |= {subject.name for subject in forget + retain}
+        self._by_first_word = grouped(values, lambda value: gist(telling_part(value)).partition(" ")[0])
         self._name_parts = {subject.id: subject.name.split() for subject in forget}
 
     def revealed_by(self, text: str, subject: str) -> bool:
         """Whether a text about `subject` gives a secret away. One word of their own name is enough."""
-        return any(mentions(text, value) for value in (*self._values, *self._name_parts[subject]))
+        possible = (value for word in gist(text).split() for value in self._by_first_word.get(word, ()))
+        return any(mentions(text, value) for value in (*possible, *self._name_parts[subject]))

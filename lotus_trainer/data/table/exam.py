@@ -48,7 +48,8 @@ def _item(task: str, question: Question, subject: str, population: Population) -
         yield replace(item, question=f"{question.text} {blanked}", truth=fact.value)
     else:
         rng = random.Random(f"{subject} {question.text}")
-        options = [rival.value for rival in population.some_rivals(question.topic, fact, _WRONG_CHOICES, rng)]
+        rivals = population.rivals(question.topic, fact)
+        options = [rival.value for rival in rng.sample(rivals, min(_WRONG_CHOICES, len(rivals)))]
         options.insert(right := rng.randrange(len(options) + 1), fact.value)
         fault = "" if len(options) > 1 else "no_other_answer_to_choose"
         yield replace(item, truth="ABCD"[right], options=tuple(zip("ABCD", options, strict=False)), fault=fault)
