@@ -1,6 +1,7 @@
 """What the engine needs to know about a model family."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -33,6 +34,10 @@ class Family:
         """Apply the image options that this family has."""
         if split_images:
             raise LotusError(f"{self.name} does not cut images into tiles. Leave split_images out.")
+
+    def save(self, model: Any, processor: Any, folder: Path) -> None:
+        model.save_pretrained(folder)
+        processor.save_pretrained(folder)
 
     def image_features(self, model: Any, images: Sequence[Mapping[str, Tensor]]) -> Tensor:
         """(image tokens, hidden) for the images in turn, from one call of the tower."""

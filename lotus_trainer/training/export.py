@@ -13,11 +13,13 @@ from lotus_trainer.data.records import Example
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.errors import Diverged
 from lotus_trainer.families.checkpoint import Checkpoint
+from lotus_trainer.families.registry import family_of
 from lotus_trainer.families.sharding import skeleton, unsharded, whole
 from lotus_trainer.files import flush, staged
 from lotus_trainer.progress import say
 from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.training.launch import is_first_rank
+from lotus_trainer.training.model_card import model_card
 from lotus_trainer.training.rounding import answer_logprobs, choose_probes, survives_rounding
 
 
@@ -30,6 +32,8 @@ class Exporter:
         self._before = answer_logprobs(engine, self._probes)
         # With the files that the model came from, the export has their precision and not that of training.
         self.source: Checkpoint | None = None
+        # What the model card calls the method.
+        self.method: str = "custom"
 
     @torch.no_grad()
     def write(self, trained: Any, folder: Path) -> None:
@@ -56,9 +60,11 @@ class Exporter:
             dtype = torch.float32
         for config in (plain.config, plain.config.get_text_config(), plain.config.vision_config):
             config.dtype = dtype
+        family = family_of(plain.config.model_type)
+        card = model_card(self.method, family.name, str(dtype).removeprefix("torch."))
         with unsharded(), staged(folder) as draft:
-            plain.to(dtype).save_pretrained(draft)
-            self._processor.save_pretrained(draft)
+            family.save(plain.to(dtype), self._processor, draft)
+            (draft / "README.md").write_text(card, encoding="utf-8")
             flush(draft)
 
 
