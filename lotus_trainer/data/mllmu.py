@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lotus_trainer.data.checks import check_pictures, check_split
-from lotus_trainer.data.parquet import picture_in, read_rows, subject_id
+from lotus_trainer.data.parquet import has_column, picture_in, read_rows, subject_id
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.profiles import TEST_SET, TEXT_ONLY, WITH_IMAGE, read_profiles
 from lotus_trainer.data.records import Question, Split, Subject
@@ -17,6 +17,8 @@ from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.hub import locate
 
 DEFAULT_RATIO = 5
+# The ratio of a Parquet file of training pairs, which has no split.
+NOBODY = 0
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Benchmark:
 
     @classmethod
     def find(cls, source: str | Path, forget_ratio: int | None = None, with_tasks: bool = False) -> "Benchmark":
+        if forget_ratio == NOBODY and (pairs := Path(source).expanduser()).is_file():
+            if with_tasks:
+                raise LotusError(f"{source} holds training pairs alone. Give --data the benchmark's folder.")
+            return cls(pairs, NOBODY)
         folder = locate(source, "dataset", ["ft_Data/*", "forget_*/*", "retain_*/*", *["*_Set/*"] * with_tasks])
         names = (re.fullmatch(r"forget_(\d+)", path.name) for path in folder.glob("forget_*"))
         ratios = sorted(int(name[1]) for name in names if name)
@@ -48,6 +54,16 @@ class Benchmark:
 
         Subjects whose ID fails `with_pixels` get pictures that can be compared and not opened.
         """
+        split = self._unsplit(with_pixels) if self.folder.is_file() else self._split(with_pixels)
+        check_pictures(p for subject in split.subjects if with_pixels(subject.id) for p in subject.pictures)
+        return split
+
+    def _unsplit(self, with_pixels: Callable[[str], bool]) -> Split:
+        if not (subjects := _read_pairs(self.folder, with_pixels)):
+            raise LotusError(f"{self.folder} has no row. Name a file of training pairs, such as ft_Data's.")
+        return Split((), tuple(subjects[key] for key in sorted(subjects)))
+
+    def _split(self, with_pixels: Callable[[str], bool]) -> Split:
         forget_folder, retain_folder = self.split_folders
         forget_ids, retain_ids = read_ids(forget_folder), read_ids(retain_folder)
         if both := sorted(forget_ids.keys() & retain_ids.keys()):
@@ -56,18 +72,20 @@ class Benchmark:
                 "Keep each subject in one."
             )
         pairs_folder = self.folder / "ft_Data"
-        if not pairs_folder.is_dir():
+        if all(has_column(folder, "metadata") for folder in self.split_folders):
+            subjects = _read_pairs(forget_folder, with_pixels) | _read_pairs(retain_folder, with_pixels)
+        elif pairs_folder.is_dir():
+            subjects = _read_pairs(pairs_folder, with_pixels)
+        else:
             raise LotusError(
-                f"{self.folder} has no ft_Data folder, which holds the training pairs. Use the data set "
-                "MLLMMU/MLLMU-Bench; MLLMMU/baseline_train_split has folders of the same names but is not needed."
+                f"{self.folder} has no ft_Data folder, which holds the training pairs. Use the whole of the data set "
+                "MLLMMU/MLLMU-Bench or, for training alone, of MLLMMU/baseline_train_split."
             )
-        subjects = _read_pairs(pairs_folder, with_pixels)
         for key, where in (forget_ids | retain_ids).items():
             if key not in subjects:
                 raise LotusError(f"{where}: subject {key} has no row in {pairs_folder}. Add or remove it.")
         split = Split(*(tuple(subjects[key] for key in sorted(ids)) for ids in (forget_ids, retain_ids)))
         check_split(split, str(forget_folder), str(retain_folder))
-        check_pictures(p for subject in split.subjects if with_pixels(subject.id) for p in subject.pictures)
         return split
 
     def held_out(self, training: Split) -> Iterator[Subject]:

@@ -1,6 +1,7 @@
 """Rows of a folder of Parquet shards, each with the place that an error should name."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,13 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def shards(folder: Path) -> list[Path]:
+    """A file is its own only shard."""
+    if folder.is_file():
+        return [folder]
     # A leading dot marks the resource forks that macOS leaves beside copied files.
     found = sorted(folder.glob("[!.]*.parquet"))
     if not found:
-        raise LotusError(f"{folder}: no Parquet file here. Download the whole data set again.")
+        raise LotusError(f"{folder}: no Parquet file here. Use the whole of the data set MLLMMU/MLLMU-Bench.")
     return found
 
 
@@ -28,11 +32,23 @@ def _open(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        yield _open(path)
+    except (pa.ArrowException, OSError) as error:
+        raise LotusError(f"{path} is not readable Parquet ({first_line(error)}). Download it again.") from None
+
+
+def has_column(folder: Path, column: str) -> bool:
+    with _reading(shards(folder)[0]) as file:
+        return column in file.schema_arrow.names
+
+
 def read_rows(folder: Path, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield ("FILE, row N", row), reading no column but those asked for."""
     for path in shards(folder):
-        try:
-            file = _open(path)
+        with _reading(path) as file:
             present = file.schema_arrow.names
             if missing := [column for column in columns if column not in present]:
                 advice = "Use MLLMU-Bench's layout (docs/data.md)."
@@ -44,8 +60,6 @@ def read_rows(folder: Path, columns: Sequence[str]) -> Iterator[tuple[str, dict[
             rows = (row for batch in file.iter_batches(batch_size=8, columns=columns) for row in batch.to_pylist())
             for number, row in enumerate(rows, start=1):
                 yield f"{path}, row {number}", row
-        except (pa.ArrowException, OSError) as error:
-            raise LotusError(f"{path} is not readable Parquet ({first_line(error)}). Download it again.") from None
 
 
 def subject_id(row: dict[str, Any], where: str) -> str:
