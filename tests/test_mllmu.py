@@ -159,6 +159,7 @@ def test_save_dir_is_a_model_and_a_run(script, tmp_path, load, monkeypatch, link
     ("name", "changes", "saying"),
     [
         ("GA.py", {"vanilla_dir": None}, "lotus finetune"),
+        ("GA.py", {"method": ""}, "no method ''"),
         ("GA.py", {"model": "other"}, "--vanilla_dir and --model set the same"),
         ("GA.py", {"learning-rate": 1}, "--lr and --learning-rate set the same"),
         ("GA.py", {"method": "ga", "oracle_model_id": "oracle"}, "NPO's"),

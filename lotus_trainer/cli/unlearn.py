@@ -11,6 +11,7 @@ def register(commands: Any) -> None:
 
     def remembered(name: str) -> str:
         """So that a --help after it lists this method's options."""
+        check_method(name)
         named.append(name)
         return name
 
@@ -39,7 +40,6 @@ def run(options: dict[str, Any], **arguments: Any) -> None:
 
 
 def _unlearn(method: str, options: dict[str, Any], dry_run: bool, **arguments: Any) -> Path | None:
-    check_method(method)
     from lotus_trainer.training.launch import is_first_rank
     from lotus_trainer.workflows.train import unlearn
 
