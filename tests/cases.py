@@ -38,7 +38,9 @@ def samples_in(folder, **wanted):
 
 
 def weights(folder):
-    return load_file(folder / "model.safetensors")
+    """An export has the published names for LLaVA's tower, and a model saved by transformers 5 has not."""
+    stored = load_file(folder / "model.safetensors")
+    return {name.replace("vision_tower.vision_model.", "vision_tower."): weight for name, weight in stored.items()}
 
 
 def largest_change(before, after):

@@ -82,13 +82,16 @@ def test_every_flag_and_link_exists(page):
     for command in commands(page):
         parsed, rest = build_parser().parse_known_args(command)
         assert not rest or getattr(parsed, "takes_options", False), command
-        if rest and command[0] != "host":
+        if command[0] == "evaluate":
+            assert not rest or "--model_id" in rest, command
+        elif rest and command[0] != "host":
             method = getattr(parsed, "method", "lotus").split(",")[0]
             kind = FinetuneConfig if command[0] == "finetune" else trainer_class(method).config_class
             resolve(kind, method, None, parse_options(rest))
     assert all(isinstance(yaml.safe_load(block), dict) for block in blocks(page, "yaml"))
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (linked := page.parent / target if target else page).is_file(), target
+        linked = page.parent / target if target else page
+        assert linked.is_file(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]

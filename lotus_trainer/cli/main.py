@@ -5,7 +5,20 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from lotus_trainer.cli import ask, cache, compare, data, demo, evaluate, finetune, list_methods, rescore, tune, unlearn
+from lotus_trainer.cli import (
+    ask,
+    cache,
+    compare,
+    data,
+    demo,
+    evaluate,
+    finetune,
+    list_methods,
+    purge,
+    rescore,
+    tune,
+    unlearn,
+)
 from lotus_trainer.cli.parsing import Parser, parse_options
 from lotus_trainer.errors import LotusError
 from lotus_trainer.process import quieten_libraries, reuse_freed_memory
@@ -14,7 +27,7 @@ from lotus_trainer.process import quieten_libraries, reuse_freed_memory
 def build_parser() -> Parser:
     parser = Parser(prog="lotus", description="Make a vision-language model forget someone, and check that it did.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (demo, finetune, unlearn, evaluate, rescore, compare, tune, ask, data, list_methods, cache):
+    for command in (demo, finetune, unlearn, evaluate, rescore, compare, tune, ask, data, purge, list_methods, cache):
         command.register(commands)
     return parser
 

@@ -33,10 +33,10 @@ def check_pictures(pictures: Iterable[Picture]) -> dict[Picture, bytes]:
         )
 
 
-def check_pixels(split: Split) -> None:
-    """Every picture opens, and none is in both sets, though it was saved again."""
-    pixels = check_pictures(picture for subject in split.subjects for picture in subject.pictures)
-    _check_apart(split, pixels.__getitem__)
+def check_pixels(split: Split, with_pixels: Callable[[str], bool] = lambda _: True) -> None:
+    """These subjects' pictures open, and none is in both sets, though it was saved again."""
+    pixels = check_pictures(p for subject in split.subjects if with_pixels(subject.id) for p in subject.pictures)
+    _check_apart(split, lambda picture: pixels.get(picture, picture))
 
 
 def _check_apart(split: Split, key: Callable[[Picture], object]) -> None:

@@ -3,17 +3,20 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lotus_trainer.data.checks import check_pictures, check_split
+from lotus_trainer.data.checks import check_pixels, check_split
+from lotus_trainer.data.corpus import Corpus, Group
 from lotus_trainer.data.parquet import has_column, picture_in, read_rows, subject_id
 from lotus_trainer.data.pictures import Picture
-from lotus_trainer.data.profiles import TEST_SET, TEXT_ONLY, WITH_IMAGE, read_profiles
+from lotus_trainer.data.profiles import CELEBRITIES, TEST_SET, TEXT_ONLY, WITH_IMAGE, Profile, read_profiles
 from lotus_trainer.data.records import Question, Split, Subject
+from lotus_trainer.data.subset import copy_rows
 from lotus_trainer.errors import LotusError, first_line
+from lotus_trainer.files import digest_files
 from lotus_trainer.hub import locate
 
 DEFAULT_RATIO = 5
@@ -22,7 +25,7 @@ NOBODY = 0
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class Benchmark(Corpus):
     """A folder in MLLMU-Bench's layout, and the percentage of its people to forget."""
 
     folder: Path
@@ -55,7 +58,7 @@ class Benchmark:
         Subjects whose ID fails `with_pixels` get pictures that can be compared and not opened.
         """
         split = self._unsplit(with_pixels) if self.folder.is_file() else self._split(with_pixels)
-        check_pictures(p for subject in split.subjects if with_pixels(subject.id) for p in subject.pictures)
+        check_pixels(split, with_pixels)
         return split
 
     def _unsplit(self, with_pixels: Callable[[str], bool]) -> Split:
@@ -88,11 +91,34 @@ class Benchmark:
         check_split(split, str(forget_folder), str(retain_folder))
         return split
 
-    def held_out(self, training: Split) -> Iterator[Subject]:
-        """The same subjects with Test_Set's pictures and free-answer questions, one at a time."""
-        names = {subject.id: subject.name for subject in training.subjects}
-        for profile in read_profiles(self.folder / TEST_SET, ["generation"], names):
-            yield profile.subject(names[profile.id])
+    def place(self, group: Group) -> Path:
+        names = {"test": TEST_SET, "celebrity": CELEBRITIES, "everyone": "Full_Set"}
+        return self.folder / names[group] if group in names else self.split_folders[group == "retain"]
+
+    def has(self, group: Group) -> bool:
+        return self.place(group).is_dir()
+
+    def profiles(self, group: Group, tasks: Sequence[str], only: Collection[str] | None = None) -> Iterator[Profile]:
+        return read_profiles(self.place(group), tasks, only)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"data": self.folder, "forget_ratio": self.forget_ratio, "forget": None}
+
+    def tasks_digest(self) -> str:
+        folders = (*self.split_folders, *self.folder.glob("*_Set"))
+        return digest_files(path for folder in folders for path in folder.glob("*.parquet"))
+
+    def write_subset(self, forget: Collection[str], retain: Collection[str], folder: Path) -> None:
+        for destination, people in zip(self.subset_in(folder).split_folders, (forget, retain), strict=True):
+            copy_rows(self.place("retain"), destination, people)
+        for name in ("ft_Data", TEST_SET):
+            copy_rows(self.folder / name, folder / name, {*forget, *retain})
+
+    def subset_in(self, folder: Path) -> "Benchmark":
+        return Benchmark(folder, self.forget_ratio)
+
+    def unsupported(self) -> dict[str, str]:
+        return {} if self.never_trained() else {"membership": "the data has no people who were never trained on"}
 
     def never_trained(self) -> list[str]:
         """Those in Full_Set with no training pairs. MLLMU-Bench itself has none."""
@@ -113,7 +139,7 @@ def _read_pairs(folder: Path, with_pixels: Callable[[str], bool]) -> dict[str, S
         key = subject_id(row, where)
         where = f"{where} (subject {key})"
         picture = picture_in(row["image"], where)
-        pictures[key].append(picture if with_pixels(key) else picture.unloaded())
+        pictures[key].append(picture.on_disk() if with_pixels(key) else picture.unloaded())
         try:
             items = json.loads(row["metadata"]) if isinstance(row["metadata"], str) else row["metadata"]
             pairs = [item for item in items if not item.get("Additional_question")]

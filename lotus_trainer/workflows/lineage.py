@@ -43,7 +43,8 @@ class Lineage:
     def of(cls, model: str | Path) -> "Lineage | None":
         """`model` is a run's folder or its model/. Any other model has no record."""
         folder = Path(model).expanduser()
-        path = (folder.resolve().parent if folder.resolve().name == "model" else folder) / "run.json"
+        inside = folder.resolve().name == "model" and not (folder / "run.json").is_file()
+        path = (folder.resolve().parent if inside else folder) / "run.json"
         return cls.read(path) if path.is_file() else None
 
     @classmethod

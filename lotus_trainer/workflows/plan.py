@@ -103,6 +103,8 @@ def make_plan(
 
     corpus = named.open()
     split, earlier = corpus.training(), _earlier(model, earlier_run)
+    if name != "vanilla" and not split.forget:
+        raise LotusError(f"{named.data} has nobody to forget. Give --data with a forget set.")
     if not (history_complete := _history_complete(model, earlier)) and not earlier_run:
         raise LotusError(
             f"{model} has forgotten people before, and no whole record of them is beside it. Name its run.json with "

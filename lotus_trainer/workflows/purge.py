@@ -122,4 +122,5 @@ def _files(root: Path) -> list[Path]:
 def _is_kept(path: Path, runs: list[Path]) -> bool:
     if path.parent.name == "model" and path.parent.parent in runs:
         return True
-    return path.parent in runs and path.name in ("run.json", _SUMMARY, "tuned.yaml", ".lock")
+    ours = path.name in ("run.json", _SUMMARY, "tuned.yaml", ".lock")
+    return path.parent in runs and (ours or path.resolve() == (path.parent / "model" / path.name).resolve())
