@@ -14,7 +14,6 @@ from lotus_trainer import LotusError, compare, evaluate, finetune, unlearn
 from lotus_trainer.cli.main import main
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.records import examples_of
-from lotus_trainer.data.subset import write_subset
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.evaluation.audit.figures import audit_figures
 from lotus_trainer.evaluation.metrics import summarise
@@ -153,7 +152,7 @@ def test_retrain_repeats_vanillas_training_whatever_the_others_get(
 def test_a_second_request_can_be_compared(tiny_folders, data, tmp_path, in_process, no_figures):
     first = unlearn("ga", tiny_folders["llava"], data, tmp_path / "first", **FAST)
     retained = sorted(subject.id for subject in Benchmark.find(data).training().retain)
-    write_subset(Benchmark.find(data), retained[:1], retained[1:], tmp_path / "second")
+    Benchmark.find(data).write_subset(retained[:1], retained[1:], tmp_path / "second")
     rows = compare("ga", first, tmp_path / "second", tmp_path / "out", **SHORT)["rows"]
     assert [row["metrics"]["forget"]["leak"]["all"]["people"] for row in rows] == [1, 1]
 

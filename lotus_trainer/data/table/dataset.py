@@ -20,7 +20,7 @@ def as_subjects(given: Iterable[Any] | None, side: str) -> tuple[Subject, ...]:
         subjects = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
         if not all(isinstance(subject, Subject) for subject in subjects):
             raise LotusError(f"{source} is a {type(given).__name__}. Give a datasets.Dataset.")
-        return subjects  # type: ignore[return-value]
+        return subjects
     check_rows(len(given), source)
     columns = {name: given.column_names[place] for name, place in known_columns(given.column_names, source).items()}
     dataset = given.with_format(None)
