@@ -1,9 +1,11 @@
 """Settings for the whole process. The command makes them; the Python API leaves its caller's alone."""
 
 import ctypes
+import io
 import logging
 import os
 import platform
+import sys
 import warnings
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -18,6 +20,12 @@ def quieten_libraries() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
+
+
+def print_any_name() -> None:
+    """Output that Windows redirects to a file cannot encode most scripts."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def reuse_freed_memory() -> None:

@@ -108,8 +108,8 @@ def test_shards_and_a_hub_name_read_as_the_folder_does(data, data_copy, split, m
 def test_data_check_counts(data):
     with_hay_fever = sum("hay fever" in biography for biography in table(data, "forget_33")["biography"].to_pylist())
     assert data_check(data)["forget"] == {
-        "subjects": 2, "pictures": 6, "questions": 58, "text-only": 24, "visible": 4, "guessable": 6 * with_hay_fever,
-        "no fact found": 0
+        "subjects": 2, "pictures": 6, "questions": 58, "rows": 126, "text-only": 24, "visible": 4,
+        "guessable": 6 * with_hay_fever, "no fact found": 0
     }  # fmt: skip
 
 

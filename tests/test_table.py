@@ -67,6 +67,7 @@ SAVED = {
     "more columns": lambda text: text.replace("\n", ",note,\n"),
     "backslashes": lambda text: text.replace("photos/", ".\\photos\\"),
     "path in another case": lambda text: text.replace("photos/", "Photos/").replace(".png", ".PNG"),
+    "pasted": lambda text: text.replace("lives in", "lives\xa0in").replace("Okafor", "Okafor\u200b", 1),
     "decomposed accents": lambda text: unicodedata.normalize("NFD", text),
 }
 

@@ -21,7 +21,7 @@ from lotus_trainer.cli import (
 )
 from lotus_trainer.cli.parsing import Parser, parse_options
 from lotus_trainer.errors import LotusError
-from lotus_trainer.process import quieten_libraries, reuse_freed_memory
+from lotus_trainer.process import print_any_name, quieten_libraries, reuse_freed_memory
 
 
 def build_parser() -> Parser:
@@ -35,6 +35,7 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     quieten_libraries()
     reuse_freed_memory()
+    print_any_name()
     try:
         # The deepspeed launcher adds this. The rank is also in the environment, where the libraries read it.
         given = [word for word in (sys.argv[1:] if argv is None else argv) if not word.startswith("--local_rank=")]

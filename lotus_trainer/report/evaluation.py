@@ -74,7 +74,7 @@ def _print_notes(results: Results) -> None:
         print(f"Skipped in {task}: {', '.join(f'{n} ({_spaced(reason)})' for reason, n in reasons.items())}.")
     for probe, reason in results.get("unsupported", {}).items():
         if probe != "membership" or "audit" in results:
-            print(f"Not supported in full, {probe}: {reason}.")
+            print(f"Limited or no test of {probe}: {reason}.")
     if results["answers_cut_short"]:
         print(f"Answers cut at the token limit: {results['answers_cut_short']}.")
     if (judge := results["judge"]) != "not judged" and judge["failed"]:

@@ -56,5 +56,5 @@ def data_check(
             "no fact found": sum(question.fact is None for question in questions),
         }
     for probe, reason in corpus.unsupported().items():
-        say(f"Not supported in full, {probe}: {reason}.")
+        say(f"Limited or no test of {probe}: {reason}.")
     return counts

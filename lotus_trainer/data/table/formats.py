@@ -75,7 +75,7 @@ def _lines(file: TextIO, path: Path) -> Iterator[str]:
         if len(line) > MAX_LINE:
             raise LotusError(f"{path}, line {number} is over {MAX_LINE:,} characters. Shorten it.")
         if "\0" in line:
-            raise UnicodeDecodeError("utf-8", b"", 0, 0, "")
+            raise LotusError(f"{path}, line {number} has NUL bytes, so it is not UTF-8 text. Save it as CSV UTF-8.")
         yield line
 
 

@@ -17,6 +17,8 @@ from lotus_trainer.errors import LotusError
 from lotus_trainer.grouping import grouped
 
 MAX_CELL = 20_000
+# Pasted text brings these. They look like a space or like nothing, and would make two subjects of one.
+_UNSEEN = str.maketrans("\xa0\u202f", "  ", "\0\xad\u200b\u200e\u200f\u2060\ufeff")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,4 +100,4 @@ def _text(cell: Any, column: str, where: str) -> str:
         raise LotusError(f"{where}: the {column} is over {MAX_CELL:,} characters. Shorten it.")
     if re.search("[\ud800-\udfff]", text):
         raise LotusError(f"{where}: the {column} holds half of a character. Type it again.")
-    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text)).strip()
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text.translate(_UNSEEN))).strip()
