@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from lotus_trainer.data.records import Example
 from lotus_trainer.engine.prompts import Prompter
-from lotus_trainer.engine.scorer import Reply, Scored
+from lotus_trainer.engine.scorer import Reply, Scored, read_answer
 from lotus_trainer.families.registry import family_of
 
 
@@ -33,11 +35,9 @@ class PlainScorer:
         start = self._inputs(example, self._prompter.prompt_text(example))["input_ids"].shape[1]
         output = self._model(**inputs, output_hidden_states=True, use_cache=False)
         hidden = output.hidden_states[-1 if layer is None else layer + 1][0]
-        table = output.logits[0, start - 1 : -1].float().log_softmax(-1)
-        logprobs = table.gather(1, ids[start:, None])[:, 0]
-        image_state = hidden[ids == self._model.config.image_token_id].mean(0) if example.picture else None
-        tokens = tuple(ids[start:].tolist())
-        return Scored(tokens, logprobs, hidden[start - 1 : -1], image_state, table if distributions else None)
+        answer = torch.arange(start, len(ids), device=ids.device)
+        image_token = self._model.config.image_token_id if example.picture else None
+        return read_answer(ids, answer, output.logits[0], hidden, image_token, distributions)
 
     def _generate(self, example: Example, max_new_tokens: int) -> Reply:
         inputs, end = self._inputs(example, self._prompter.text(example)), self._prompter.end_token

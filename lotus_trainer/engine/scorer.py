@@ -1,6 +1,6 @@
 """All that a method sees of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -30,12 +30,28 @@ class Responder(Scorer, Protocol):
     def generate(self, examples: Sequence[Example], max_new_tokens: int) -> list["Reply"]: ...
 
 
+class CheckedResponder(Responder, Protocol):
+    def check(self, examples: Iterable[Example]) -> None:
+        """Raise on an example that the model cannot be given whole."""
+
+
 @dataclass(frozen=True)
 class Reply:
     """A greedy answer. It is not `finished` if the token limit cut it."""
 
     text: str
     finished: bool
+
+
+def read_answer(
+    ids: Tensor, answer: Tensor, logits: Tensor, hidden: Tensor, image_token: int | None, distributions: bool
+) -> Scored:
+    """From one row of an ordinary forward pass. `answer` holds the positions of the answer's tokens in `ids`."""
+    table = logits[answer - 1].float().log_softmax(-1)
+    logprobs = table.gather(1, ids[answer, None])[:, 0]
+    image_state = None if image_token is None else hidden[ids == image_token].mean(0)
+    tokens = tuple(ids[answer].tolist())
+    return Scored(tokens, logprobs, hidden[answer - 1], image_state, table if distributions else None)
 
 
 def cross_entropy(scored: Sequence[Scored]) -> Tensor:

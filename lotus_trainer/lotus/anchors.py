@@ -5,10 +5,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from functools import partial
+from heapq import nlargest
 
 import torch
 from torch import Tensor
 
+from lotus_trainer.data.facts import words
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.records import Example, Split, Subject
 from lotus_trainer.engine.scorer import Scored, Scorer
@@ -31,28 +34,43 @@ class Strangers:
 
     pictures: list[Picture]
     names: list[str]
+    # All retained text-only questions, of which the `count` most alike stand in for one that names nobody.
+    questions: tuple[str, ...] = ()
+    count: int = 0
 
     @classmethod
-    def choose(cls, split: Split, count: int, seed: int) -> "Strangers":
+    def choose(cls, split: Split, count: int, seed: int, swap_questions: bool = False) -> "Strangers":
         """Those with the fewest answers in common with the forgotten, or their answers would be lucky guesses."""
         rng, secret = random.Random(seed), {q.answer for s in split.forget for q in s.questions if not q.visible}
         shuffled = rng.sample(split.retain, len(split.retain))
         ordered = sorted(shuffled, key=lambda subject: len(secret & {q.answer for q in subject.questions}))
-        return cls(
-            [rng.choice(s.pictures) for s in ordered if s.pictures][:count], [s.name for s in ordered if s.name][:count]
-        )
+        pictures = [rng.choice(s.pictures) for s in ordered if s.pictures][:count]
+        questions = dict.fromkeys(q.text for s in ordered for q in s.questions if swap_questions and not q.with_image)
+        return cls(pictures, [s.name for s in ordered if s.name][:count], tuple(questions), count)
+
+    def swaps(self, example: Example, name: str) -> list[Example]:
+        """The example, asked about other people than the one called `name`."""
+        if example.picture:
+            return [replace(example, picture=picture) for picture in self.pictures]
+        renamed = [swapped for other in self.names if (swapped := rename(example, name, other)) != example]
+        if not self.questions or any(swapped.question != example.question for swapped in renamed):
+            return renamed
+        # After a question on another topic, every word of the answer would be a surprise, and not just its facts.
+        others = (text for text in self.questions if text != example.question)
+        alike = nlargest(self.count, others, key=partial(_overlap, example.question))
+        return [replace(example, question=text) for text in alike]
+
+
+def _overlap(first: str, second: str) -> float:
+    ours, theirs = set(words(first)), set(words(second))
+    return len(ours & theirs) / max(len(ours | theirs), 1)
 
 
 def find_identities(
     frozen: Scorer, subject: Subject, examples: Sequence[Example], strangers: Strangers, threshold: float
 ) -> dict[Example, Identity]:
     """For one subject's examples."""
-    swaps = {
-        example: [replace(example, picture=picture) for picture in strangers.pictures]
-        if example.picture
-        else [swapped for name in strangers.names if (swapped := rename(example, subject.name, name)) != example]
-        for example in examples
-    }
+    swaps = {example: strangers.swaps(example, subject.name) for example in examples}
     requests = list(dict.fromkeys([*examples, *(swap for group in swaps.values() for swap in group)]))
     scored = dict(zip(requests, frozen.score(requests), strict=True))
     return {e: _identity(scored[e], [scored[swap] for swap in swaps[e]], threshold) for e in examples}

@@ -35,6 +35,12 @@ class Terms(NamedTuple):
     active_hinges: Tensor
     curvature: Tensor
 
+    def total(self, weights: LotusSettings) -> Tensor:
+        """Eq. 8 on the first line. The rest has weight 0 in `lotus-paper`."""
+        loss = self.retain + weights.pruning_weight * self.pruning + weights.transport_weight * self.transport
+        loss = loss + weights.refusal_weight * self.refusal + weights.drift_weight * self.drift
+        return loss + weights.restraint_weight * self.restraint
+
 
 class Objective:
     """Built once from the frozen model and every example that training will draw; then called on each batch."""
@@ -49,7 +55,9 @@ class Objective:
         targets: Targets,
         settings: LotusSettings,
         seed: int,
+        swap_questions: bool = False,
     ) -> None:
+        """With `swap_questions`, retained subjects' questions stand in for a text-only one that names nobody."""
         self._settings, self._targets = settings, targets
         # Features are divided by this, which puts them at about unit radius.
         self.scale = float(torch.cat([s.states for s in frozen.score(forget[:32])]).double().norm(dim=-1).mean())
@@ -58,7 +66,7 @@ class Objective:
         self.identities: dict[Example, Identity] = {}
         self._moves_states = bool(settings.pruning_weight or settings.transport_weight or settings.restraint_weight)
         if settings.features == "identity" and self._moves_states:
-            asked, strangers = _by_subject(forget), Strangers.choose(split, settings.strangers, seed)
+            asked, strangers = _by_subject(forget), Strangers.choose(split, settings.strangers, seed, swap_questions)
             for subject in progress("Finding identity tokens", [s for s in split.forget if s.id in asked]):
                 self.identities |= find_identities(
                     frozen, subject, asked[subject.id], strangers, settings.identity_threshold

@@ -1,0 +1,1 @@
+"""LOTUS inside other harnesses."""
