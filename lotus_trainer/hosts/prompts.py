@@ -31,7 +31,8 @@ class HostPrompts:
     def batch(self, examples: Sequence[Example]) -> tuple[dict[str, Tensor], list[Tensor]]:
         """The model's inputs, and the positions of each answer's tokens."""
         collator = self._collator
-        if system := examples[0].system:
+        # Only the teacher has its own. A template that the host gives no system prompt may have no place for one.
+        if (system := examples[0].system) and collator.system_prompt:
             collator = copy(collator)
             collator.system_prompt = system
         batch = collator([self._instance(example) for example in examples])
