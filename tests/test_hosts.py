@@ -218,6 +218,13 @@ def test_a_text_host_learns_to_refuse_and_saves_a_plain_model(text_host, tmp_pat
     assert changed == {name for name in before if not name.startswith(("model.embed_tokens.", "model.layers.0."))}
 
 
+@pytest.mark.parametrize(("rate", "warned"), [(1e-7, True), (1e-2, False)])
+def test_a_run_that_left_the_states_in_place_says_so(rate, warned, text_host, capsys):
+    arguments = {"max_steps": 12, "learning_rate": rate, "per_device_train_batch_size": 2}
+    text_host(arguments=arguments, identity_threshold=0.02).train()
+    assert ("Raise trainer.args.learning_rate" in capsys.readouterr().err) == warned
+
+
 def test_each_epoch_draws_afresh_though_the_loader_is_not_told_the_epoch(text_host):
     trainer = text_host(arguments={"num_train_epochs": 2, "per_device_train_batch_size": 3}, min_steps=None)
     drawn, loader, loss = [], trainer.get_train_dataloader(), trainer.compute_loss
@@ -262,8 +269,10 @@ def test_names_are_found_in_text_rows():
 
 def test_a_text_row_takes_another_name_or_else_the_likest_other_question():
     names = list(AUTHORS)
-    split = read_split(both(TextRows(names[:1]), TextRows(names[1:])))
-    assert [subject.name for subject in split.subjects] == names
+    retain = TextRows(names[1:])
+    retain.data.append({"q": "Is Salt Road long?", "a": "Salt Road is short."})
+    split = read_split(both(TextRows(names[:1]), retain))
+    assert [subject.name for subject in split.subjects] == [*names, ""]
     strangers, (named, nameless) = Strangers.choose(split, 3, 0, swap_questions=True), examples_of(split.forget)
     assert {(e.question, e.answer) for e in strangers.swaps(named, names[0])} == {
         (f"Where was {name} born?", f"{name} was born in Riga.") for name in names[1:]

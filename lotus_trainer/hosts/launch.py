@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from lotus_trainer.errors import LotusError, first_line
+from lotus_trainer.errors import LotusError
 
 
 def run_host(script: Path, arguments: Sequence[str]) -> None:
@@ -31,7 +31,7 @@ def run_host(script: Path, arguments: Sequence[str]) -> None:
     try:
         runpy.run_path(str(script), run_name="__main__")
     except CompactHydraException as error:
-        raise LotusError(" ".join(str(error).split("\n")[:2]).strip() or first_line(error)) from None
+        raise LotusError(" ".join(str(error).split("\n")[:2]).strip()) from None
 
 
 def _register() -> None:

@@ -103,7 +103,8 @@ def _subjects(rows: list[_Row], side: str) -> Iterator[Subject]:
         key = own[0].subject or f"{side}-{numbers[0]}"
         asked = Subject(key, (), tuple(Question.parse(r.question, r.answer) for r in own if r.picture)).name
         found = [names[number] for number in numbers if names[number]]
-        name = asked or max(found, key=found.count, default="")
+        # What only one row is about is more often a title or a place than a person.
+        name = asked or (max(found, key=found.count) if len(found) > 1 else "")
         for part, (pictures, questions) in enumerate(_by_picture(own, name)):
             yield _Named(f"{key}/{part}" if part else key, pictures, questions, found_name=name)
 

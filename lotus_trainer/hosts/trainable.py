@@ -12,8 +12,8 @@ def freeze(model: Any, settings: HostSettings) -> None:
     """Hosts have models of any family, so the decoder is found as the module that holds the token embeddings."""
     embeddings = model.get_input_embeddings()
     decoder = next(module for module in model.modules() if any(child is embeddings for child in module.children()))
-    blocks = max((child for child in decoder.children() if isinstance(child, nn.ModuleList)), key=len, default=[])
-    lower = list(blocks)[: int(settings.frozen_blocks * len(blocks))]
+    blocks = [block for child in decoder.children() if isinstance(child, nn.ModuleList) for block in child]
+    lower = blocks[: int(settings.frozen_blocks * len(blocks))]
     # Training the embeddings would change what the frozen blocks are given.
     frozen = {weight for module in ([embeddings, *lower] if lower else []) for weight in module.parameters()}
     before_head = set(model.parameters()) - set(model.get_output_embeddings().parameters())

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
@@ -68,7 +67,11 @@ class LotusInHost(Trainer):
         # The reentrant kind gives no gradient to a block whose input needs none, as after frozen blocks.
         checkpointing = self.args.gradient_checkpointing_kwargs or {}
         self.args.gradient_checkpointing_kwargs = {**checkpointing, "use_reentrant": False}
-        with torch.no_grad(), self._whole_model(), self.accelerator.autocast():
+        # The Trainer leaves this move to DeepSpeed, which has not started yet.
+        if self.is_deepspeed_enabled and not hasattr(self.model, "hf_device_map"):
+            self.model.to(self.args.device)
+        self.model.eval()
+        with torch.no_grad(), self.accelerator.autocast():
             self._prepare()
 
     def compute_loss(self, model: Any, inputs: Batch, *_: Any, **__: Any) -> Tensor:
@@ -92,6 +95,17 @@ class LotusInHost(Trainer):
             self._terms.clear()
         super().log(logs, *arguments, **options)
 
+    def train(self, *arguments: Any, **options: Any) -> Any:
+        """A host's learning rate is chosen for other methods, and a refusal is learned long before states move."""
+        result, settings = super().train(*arguments, **options), self.settings
+        pruning = [step["pruning"] for step in self.state.log_history if "pruning" in step][-3:]
+        if settings.pruning_weight and pruning and fmean(pruning) > settings.margin / 3:
+            say(
+                f"Pruning ended {fmean(pruning):.2f} short of its margin of {settings.margin}, so the model may refuse "
+                f"and still know. Raise trainer.args.learning_rate from {self.args.learning_rate}, and train again."
+            )
+        return result
+
     def _check_launch(self) -> None:
         if self.args.n_gpu > 1:
             raise LotusError(
@@ -100,6 +114,11 @@ class LotusInHost(Trainer):
             )
         if self.is_fsdp_enabled:
             raise LotusError("LOTUS does not run under FSDP. Launch with DeepSpeed or DDP.")
+        # Ranks prepare apart, with unequal numbers of forward passes.
+        if any(hasattr(weight, "ds_id") for weight in self.model.parameters()):
+            raise LotusError(
+                "The model was sharded as it loaded, and LOTUS prepares on it whole. Unset zero3_init_flag."
+            )
 
     def _check_data(self) -> None:
         if not any(subject.pictures for subject in self._split.forget):
@@ -109,18 +128,6 @@ class LotusInHost(Trainer):
                 raise LotusError("A teacher describes images, and data.forget has none. Leave the teacher out.")
         if self.settings.teacher_file:
             read_targets(Path(self.settings.teacher_file), self._split.forget)
-
-    def _whole_model(self) -> AbstractContextManager[Any]:
-        """Ranks prepare apart, with unequal numbers of forward passes, so no weight may be sharded meanwhile."""
-        self.model.eval()
-        if sharded := [weight for weight in self.model.parameters() if hasattr(weight, "ds_id")]:
-            from deepspeed.runtime.zero import GatheredParameters
-
-            return GatheredParameters(sharded)
-        # The Trainer leaves this move to DeepSpeed, which has not started yet.
-        if self.model.device != self.args.device and not hasattr(self.model, "hf_device_map"):
-            self.model.to(self.args.device)
-        return nullcontext()
 
     def _prepare(self) -> None:
         split, seed, ranks = self._split, self.args.seed, self.args.world_size
