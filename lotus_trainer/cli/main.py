@@ -13,6 +13,7 @@ from lotus_trainer.cli import (
     demo,
     evaluate,
     finetune,
+    host,
     list_methods,
     purge,
     rescore,
@@ -27,7 +28,21 @@ from lotus_trainer.process import print_any_name, quieten_libraries, reuse_freed
 def build_parser() -> Parser:
     parser = Parser(prog="lotus", description="Make a vision-language model forget someone, and check that it did.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (demo, finetune, unlearn, evaluate, rescore, compare, tune, ask, data, purge, list_methods, cache):
+    for command in (
+        demo,
+        finetune,
+        unlearn,
+        evaluate,
+        rescore,
+        compare,
+        tune,
+        host,
+        ask,
+        data,
+        purge,
+        list_methods,
+        cache,
+    ):
         command.register(commands)
     return parser
 

@@ -1,14 +1,19 @@
 """What the commands need of a method, be it a loss or an edit."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from lotus_trainer.data.records import Example, Split, Subject
 from lotus_trainer.data.variety import with_name_questions
-from lotus_trainer.training.config import TrainingConfig, UnlearnConfig
-from lotus_trainer.training.export import Exporter
 from lotus_trainer.training.schedule import Source, Sources, varied
+
+# The hosts import this file, and have no TRL.
+if TYPE_CHECKING:
+    from lotus_trainer.training.config import TrainingConfig, UnlearnConfig
+    from lotus_trainer.training.export import Exporter
 
 
 class Method:

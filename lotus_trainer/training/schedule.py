@@ -1,15 +1,21 @@
 """What a run draws its questions from, and how many it draws."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from lotus_trainer.data.records import Example, Subject
 from lotus_trainer.data.variety import vary
 from lotus_trainer.errors import LotusError
-from lotus_trainer.training.config import TrainingConfig
 from lotus_trainer.training.sampling import mixed, repeats, stream
+
+# The hosts import this file, and have no TRL.
+if TYPE_CHECKING:
+    from lotus_trainer.training.config import TrainingConfig
 
 Batch = dict[str, list[Example]]
 

@@ -1,15 +1,13 @@
 """The base of every unlearning method that is a loss."""
 
-from dataclasses import replace
 from typing import Any
 
 from lotus_trainer.data.population import Secrets
-from lotus_trainer.data.variety import rephrasings
 from lotus_trainer.engine.scorer import Scored
+from lotus_trainer.training.completion import with_perception
 from lotus_trainer.training.config import UnlearnConfig
 from lotus_trainer.training.inputs import unlearning_inputs
-from lotus_trainer.training.perception import perception_subjects
-from lotus_trainer.training.schedule import Batch, Sources, varied
+from lotus_trainer.training.schedule import Batch, Sources
 from lotus_trainer.training.trainer import EngineTrainer
 
 
@@ -44,11 +42,4 @@ class UnlearnTrainer(EngineTrainer):
         return scored[: len(inputs["forget"])], scored[len(inputs["forget"]) :]
 
     def completed(self, sources: Sources) -> Sources:
-        if not (self.args.keep_perception and sources["retain"].ratio):
-            return sources
-        # With fewer phrasings than the forgotten facts have, a new wording of these would be refused.
-        perception = [
-            replace(s, questions=(*s.questions, *rephrasings(s.questions, self.args.phrasings)))
-            for s in perception_subjects(varied(self.split.forget, self.args), self.engine, self.secrets)
-        ]
-        return sources | {"retain": replace(sources["retain"], favoured=perception)}
+        return with_perception(sources, self.split.forget, self.args, self.engine, self.secrets)
