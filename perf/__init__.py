@@ -1,0 +1,1 @@
+"""The speed benchmark: the trainers and the evaluation beside plain reference loops."""
