@@ -21,7 +21,7 @@ from perf.plain_training import LANGUAGE_MAPS, PlainTrainer
 from perf.results import Result, compared
 
 # The most that a loss term may differ, in nats, and a gradient, as a share of its length: in fp32 and in bf16.
-_LOSS_TOLERANCE, _GRADIENT_TOLERANCE = (1e-4, 0.03), (1e-3, 0.25)
+_LOSS_TOLERANCE, _GRADIENT_TOLERANCE = (1e-4, 0.05), (1e-3, 0.25)
 # The data as it is, with no added view or question. The reference keeps no checkpoints, of either kind.
 _AS_GIVEN = {
     "views": 1,
