@@ -1,13 +1,22 @@
 """The user's private cache: image features, a judge's scores, and the demo benchmark with its vanilla model."""
 
+import math
 import os
 import shutil
+import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, get_args
+from uuid import uuid4
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from lotus_trainer.errors import LotusError
+
 Section = Literal["features", "judge", "demo"]
+_DEFAULT_GIGABYTES = 20
+_PINNED = "pinned"
 
 
 def cache_root() -> Path:
@@ -20,6 +29,47 @@ def cache_folder(section: Section) -> Path:
     return folder
 
 
+def feature_limit() -> float:
+    """The most bytes that the shared image features may take."""
+    given = os.environ.get("LOTUS_CACHE_GB") or _DEFAULT_GIGABYTES
+    with suppress(ValueError):
+        if 0 < float(given) < math.inf:
+            return float(given) * 1e9
+    raise LotusError(f"LOTUS_CACHE_GB is {given!r}. Set it to a number of gigabytes above 0, or unset it.")
+
+
+class PrivateFolder:
+    """It goes when this object or the process does. After a kill, its free lock tells `sweep_pinned` to delete it."""
+
+    def __init__(self) -> None:
+        sweep_pinned()
+        self.path = cache_root() / _PINNED / uuid4().hex
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = _lock_of(self.path)
+        lock.acquire()
+        self.path.mkdir()
+        weakref.finalize(self, _discard, self.path, lock)
+
+
+def sweep_pinned() -> None:
+    """Delete the features that killed runs had pinned."""
+    for folder in filter(Path.is_dir, (cache_root() / _PINNED).glob("*")):
+        with suppress(Timeout):
+            lock = _lock_of(folder)
+            lock.acquire(blocking=False)
+            _discard(folder, lock)
+
+
+def _lock_of(folder: Path) -> FileLock:
+    return FileLock(folder.with_suffix(".lock"), thread_local=False)
+
+
+def _discard(folder: Path, lock: FileLock) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    lock.release()
+    Path(lock.lock_file).unlink(missing_ok=True)
+
+
 def cache_show() -> dict[Path, int]:
     """The bytes held in each of the cache's folders."""
     folders = (cache_root() / section for section in get_args(Section))
@@ -27,8 +77,9 @@ def cache_show() -> dict[Path, int]:
 
 
 def cache_clear() -> dict[Path, int]:
-    """Delete the cache's folders, and nothing else under its root. Returns the bytes that each held."""
+    """Delete the cache's folders, but not what running trainings have pinned. Returns the bytes that each held."""
     held = cache_show()
+    sweep_pinned()
     for folder in filter(Path.exists, held):
         shutil.rmtree(folder)
     return held

@@ -25,8 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     import torch
 
     from lotus_trainer.files import write_text
-    from perf.bench import cold_bench
-    from perf.cases import SIZES
+    from perf.cases import SIZES, measure
     from perf.models import build
     from perf.results import line
     from perf.warmup import warm_up
@@ -48,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     failed = []
     for case in chosen:
         (run, workload), start = cases[case], time.perf_counter()
+        workload = replace(workload, stride=1) if options.whole else workload
         try:
             if workload.model not in loaded:
                 loaded.clear()
@@ -57,18 +57,12 @@ def main(argv: Sequence[str] | None = None) -> int:
                 loaded[workload.model] = build(workload.model, device)
                 warm_up(workload, *loaded[workload.model])
                 gc.collect()
-            with cold_bench(
-                replace(workload, stride=1) if options.whole else workload, *loaded[workload.model]
-            ) as bench:
-                found, model = run(case, bench), bench.model
-                setting = {"model": workload.model, "dtype": str(model.dtype), "hardware": hardware}
-                setting["weights_gb"] = sum(weight.nbytes for weight in model.parameters()) / 1e9
-            del bench, model
+            found = measure(case, run, workload, *loaded[workload.model])
         except Exception:
             traceback.print_exc()
             failed.append(case)
             continue
-        results += [result | setting | {"case_s": time.perf_counter() - start} for result in found]
+        results += [result | {"hardware": hardware, "case_s": time.perf_counter() - start} for result in found]
         failed += [result["case"] for result in found if not result.get("agree", True)]
         write_text(options.output, json.dumps(results, indent=2) + "\n")
         print("\n".join(map(line, found)), flush=True)

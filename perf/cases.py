@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from perf.bench import Bench, Workload
+from perf.bench import Bench, Workload, cold_bench
 from perf.evaluation import official_protocol
 from perf.results import Result
 from perf.training import independent_questions, lotus_against_npo, whole_portraits
@@ -27,6 +28,13 @@ _7B: dict[str, tuple[Run, Workload]] = {
     "lotus-vs-npo": (lotus_against_npo, Workload("llava-7b", forget=1, retain=19, rows=4, stride=30)),
     "train-paper": (independent_questions, Workload("llava-7b", forget=4, retain=76, rows=4, stride=6)),
 }
+
+
+def measure(case: str, run: Run, workload: Workload, model: Any, processor: Any) -> list[Result]:
+    weights = sum(weight.nbytes for weight in model.parameters())
+    setting = {"model": workload.model, "dtype": str(model.dtype), "weights_gb": weights / 1e9}
+    with cold_bench(workload, model, processor) as bench:
+        return [result | setting for result in run(case, bench)]
 
 
 def smallest(workload: Workload) -> Workload:

@@ -56,8 +56,10 @@ def build(name: str, device: torch.device) -> tuple[Any, Any]:
     shape = SHAPES[name]
     config, processor = {"llava": _llava, "qwen": _qwen}[shape.family](shape)
     torch.manual_seed(0)
+    # As `Checkpoint` loads a model. On a CPU in bf16, this makes the references faster than SDPA would.
+    attention = {"": "sdpa", "vision_config": "sdpa", "text_config": "eager" if device.type == "cpu" else "sdpa"}
     with device:
-        model = hf.AutoModelForImageTextToText.from_config(config, dtype=dtype, attn_implementation="sdpa")
+        model = hf.AutoModelForImageTextToText.from_config(config, dtype=dtype, attn_implementation=attention)
     # No special token ever wins, so an answer runs to its limit on both sides.
     model.get_output_embeddings().weight.data[list(processor.tokenizer.added_tokens_decoder)] = 0
     return model.eval(), processor

@@ -24,7 +24,6 @@ class Written:
 
 class PlainGenerator:
     def __init__(self, model: Any, processor: Any) -> None:
-        model.set_attn_implementation("sdpa")
         self._model, self._processor = model, processor
         self._prompter = Prompter(family_of(model.config.model_type), processor)
 

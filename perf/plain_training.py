@@ -25,7 +25,6 @@ class PlainTrainer:
     """GradDiff, or NPO with a `beta`. It accumulates over passes of `rows`, so it needs no activation checkpoints."""
 
     def __init__(self, model: Any, processor: Any, lora: Any, rows: int, beta: float | None = None) -> None:
-        model.set_attn_implementation("sdpa")
         self._prompter = Prompter(family_of(model.config.model_type), processor)
         self._processor, self._rows, self._beta, self._dtype = processor, rows, beta, model.dtype
         self.model = get_peft_model(model, deepcopy(lora)).train()

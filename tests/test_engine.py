@@ -9,10 +9,24 @@ from torch.testing import assert_close
 
 from lotus_trainer import LotusError
 from lotus_trainer.data.records import Example
+from lotus_trainer.engine.attention import blocks_of
 from lotus_trainer.engine.engine import Engine
+from lotus_trainer.engine.pace import Pace
 from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.engine.scorer import cross_entropy
-from lotus_trainer.engine.tree import grow_trees
+from lotus_trainer.engine.tree import grow_trees, runs_of
+
+# Passes and blocks that end inside an image, a row for each example, and a GPU's settings.
+PACES = pytest.mark.parametrize(
+    "pace",
+    [
+        Pace(20, 4096, 7, 3, False),
+        Pace(20, 4096, 7, 3, True),
+        Pace(8, 8, 128, 32, False),
+        Pace(4096, 4096, 1024, 256, True),
+    ],
+    ids=["blocks", "fused-blocks", "rows", "gpu"],
+)
 
 
 @pytest.fixture
@@ -37,16 +51,15 @@ def pair(family, tiny_folders, load):
     return load(tiny_folders[family])
 
 
-@pytest.mark.parametrize("attention", ["eager", "sdpa"])
-@pytest.mark.parametrize("row_tokens", [8, 4096])
-def test_scores_and_gradients_equal_the_plain_path(pair, examples, row_tokens, attention):
+@PACES
+def test_scores_and_gradients_equal_the_plain_path(pair, examples, pace):
     model, processor = pair
-    model.set_attn_implementation(attention)
-    engine = Engine(model, processor, row_tokens)
+    plain = PlainScorer(model, processor).score(examples)
+    engine = Engine(model, processor, pace)
     for name in (engine.family.tower, engine.family.projector):
         model.get_submodule(name).requires_grad_(False)
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    ours, plain = engine.score(examples), PlainScorer(model, processor).score(examples)
+    ours = engine.score(examples)
     with torch.no_grad():
         row_by_row = engine.score(examples)
 
@@ -82,12 +95,13 @@ def test_a_trained_vision_part_gets_the_plain_paths_gradients(pair, examples, tr
     assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
-def test_a_prompt_with_several_pictures_gets_the_plain_paths_answer(pair, examples):
+@PACES
+def test_a_prompt_with_several_pictures_gets_the_plain_paths_answer(pair, examples, pace):
     square, wide = examples[0].picture, examples[2].picture
     shots = ("USER: ", square, "\nAda\nUSER:", square, "\nAda\nUSER: ")
     prompts = [(*shots, last, f"\n{text}\nASSISTANT: ") for last in (wide, square) for text in ("Who?", "Where?")]
     requests = [Example("", verbatim=parts) for parts in (*prompts, ("USER:\nWho?\nASSISTANT:",))]
-    assert Engine(*pair).generate(requests, 6) == PlainScorer(*pair).generate(requests, 6)
+    assert Engine(*pair, pace).generate(requests, 6) == PlainScorer(*pair).generate(requests, 6)
 
 
 def test_the_picture_changes_the_scores(pair, examples):
@@ -95,10 +109,10 @@ def test_the_picture_changes_the_scores(pair, examples):
     assert (first.logprobs - second.logprobs).abs().max() > 0.01
 
 
-@pytest.mark.parametrize("row_tokens", [8, 4096])
-def test_greedy_answers_equal_transformers_generate(pair, examples, row_tokens):
+@PACES
+def test_greedy_answers_equal_transformers_generate(pair, examples, pace):
     model, processor = pair
-    engine = Engine(model, processor, row_tokens)
+    engine = Engine(model, processor, pace)
     requests = [replace(example, answer="") for example in examples] + examples[:4]
     # A random model never stops. Make the end token win now and then, so that rows finish at different steps.
     with torch.no_grad():
@@ -183,10 +197,12 @@ def test_every_token_sees_exactly_its_own_prefix(seed):
     paths = [tuple(rng.choices(range(3), k=rng.randint(1, 7))) for _ in range(25)]
     found = []
     for tree in grow_trees(paths, None, rng.choice([1, 10, 1000])):
-        sees = tree.visibility(len(tree.ids) + 2)
+        runs, every = runs_of(tree.seen_from(), rng.choice([1, 4, 100])), torch.arange(len(tree.ids))
+        blocks = blocks_of(runs, tree.seen_from(), torch.device("cpu"), torch.float32)
+        sees = [every[block.keys][row == 0] for block in blocks for row in block.mask]
         for index, branch in tree.branches.items():
             found.append(index)
             for depth, at in enumerate(branch.last_tokens):
-                assert [tree.ids[j] for j in sees[at].nonzero()] == list(paths[index][: depth + 1])
+                assert [tree.ids[j] for j in sees[at]] == list(paths[index][: depth + 1])
                 assert tree.positions[at][0] == depth
     assert sorted(found) == list(range(25))

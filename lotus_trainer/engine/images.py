@@ -1,7 +1,9 @@
 """Each picture through the frozen tower and projector once, remembered on disk by content."""
 
-from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+import os
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,20 +11,22 @@ from typing import Any
 import torch
 import transformers
 import xxhash
+from PIL.Image import Image
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from lotus_trainer.cache import cache_folder
 from lotus_trainer.data.pictures import Picture
+from lotus_trainer.engine.store import PinnedFiles, SharedFiles
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.base import Family
-from lotus_trainer.files import digest, staged
+from lotus_trainer.files import digest
 from lotus_trainer.progress import progress
 
 # Raise this when the same key would give other features, as after a change to `Picture.open`.
 _CACHE_VERSION = 2
-_RECENT = 64
+# Pictures whose features stay in memory, and pictures that are decoded ahead of the tower.
+_RECENT, _AHEAD = 64, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +38,13 @@ class EncodedImage:
     features: Tensor  # (image tokens, hidden)
     tower_output: Tensor | None = None
 
+    def serialised(self) -> bytes:
+        return save({name: part for name, part in vars(self).items() if part is not None})
 
-def processed(processor: Any, picture: Picture) -> Any:
+
+def processed(processor: Any, picture: Picture, opened: Image | None = None) -> Any:
     """The processor's tokens and pixels for one picture alone."""
-    image = picture.open()
+    image = opened or picture.open()
     try:
         return processor(text=[processor.image_token], images=[image], add_special_tokens=False, return_tensors="pt")
     except ValueError as error:
@@ -52,47 +59,83 @@ class ImageEncoder:
     ) -> None:
         self._family, self._model, self._processor = family, model, processor
         self._keep_tower_output = keep_tower_output
-        self._key = self._encoder_digest() if use_disk else None
-        self._pinned: dict[Picture, EncodedImage] = {}
-        self._recent: OrderedDict[Picture, EncodedImage] = OrderedDict()
+        self._shared, self._pinned = SharedFiles() if use_disk else None, PinnedFiles()
+        self._key = self._encoder_digest() if use_disk else ""
+        self._recent: OrderedDict[str, EncodedImage] = OrderedDict()
+        self._lengths: dict[str, int] = {}
 
     def pin(self, pictures: Iterable[Picture | None]) -> None:
-        """Hold these in memory. Under ZeRO-3, a rank that ran the tower alone would hang the others."""
-        wanted = [picture for picture in dict.fromkeys(pictures) if picture and picture not in self._pinned]
-        if wanted:
-            self._pinned |= {picture: self[picture] for picture in progress("Encoding images", wanted)}
+        """These never meet the tower again. Under ZeRO-3, a rank that ran it alone would hang the others."""
+        wanted = [p for p in dict.fromkeys(pictures) if p and self._name(p) not in self._pinned]
+        if not wanted:
+            return
+        for picture, opened in progress("Encoding images", self._opened_ahead(wanted), len(wanted)):
+            name, encoded = self._name(picture), self._get(picture, opened)
+            if not (self._shared and self._pinned.link(name, self._shared.path(name))):
+                self._pinned.write(name, encoded.serialised())
+
+    def prepare(self, pictures: Iterable[Picture]) -> None:
+        """Encode those that the disk lacks, faster than asking for each would."""
+        if self._shared:
+            new = [p for p in dict.fromkeys(pictures) if self._name(p) not in self._lengths]
+            for picture, opened in self._opened_ahead(new):
+                self._get(picture, opened)
 
     def features(self, pictures: Sequence[Picture]) -> list[Tensor]:
         return [self[picture].features for picture in pictures]
 
+    def length(self, picture: Picture) -> int:
+        """Its number of tokens in a prompt."""
+        return self._lengths.get(self._name(picture)) or len(self[picture].ids)
+
     def __getitem__(self, picture: Picture) -> EncodedImage:
-        if picture in self._pinned:
-            return self._pinned[picture]
-        if picture not in self._recent:
-            self._recent[picture] = self._fetch(picture)
-        self._recent.move_to_end(picture)
+        return self._get(picture, None)
+
+    def _name(self, picture: Picture) -> str:
+        """It begins with the picture's digest, by which one person's entries can be found and deleted."""
+        return f"{picture.digest}-{picture.variation}{picture.alteration}-{self._key}.safetensors"
+
+    def _opened_ahead(self, pictures: Sequence[Picture]) -> Iterator[tuple[Picture, Image | None]]:
+        """Each picture, decoded by another thread unless its features are at hand."""
+
+        def opened(picture: Picture) -> tuple[Picture, Image | None]:
+            name = self._name(picture)
+            known = name in self._recent or (self._shared and self._shared.path(name).exists())
+            return picture, None if known else picture.open()
+
+        waiting: deque[Future[tuple[Picture, Image | None]]] = deque()
+        with ThreadPoolExecutor(min(_AHEAD, os.cpu_count() or 1)) as pool:
+            for picture in pictures:
+                waiting.append(pool.submit(opened, picture))
+                if len(waiting) > _AHEAD:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+
+    def _get(self, picture: Picture, opened: Image | None) -> EncodedImage:
+        name = self._name(picture)
+        self._recent[name] = encoded = self._recent.pop(name, None) or self._fetch(name, picture, opened)
+        self._lengths[name] = len(encoded.ids)
         if len(self._recent) > _RECENT:
             self._recent.popitem(last=False)
-        return self._recent[picture]
+        return encoded
 
-    def _fetch(self, picture: Picture) -> EncodedImage:
-        if self._key is None:
-            return self._encode(picture)
-        path = (
-            cache_folder("features")
-            / f"{picture.digest}-{picture.variation}{picture.alteration}-{self._key}.safetensors"
-        )
-        with suppress(FileNotFoundError, SafetensorError):
-            return EncodedImage(**load(path.read_bytes()))
-        encoded = self._encode(picture)
-        with staged(path) as draft:
-            draft.write_bytes(save({name: part for name, part in vars(encoded).items() if part is not None}))
+    def _fetch(self, name: str, picture: Picture, opened: Image | None) -> EncodedImage:
+        if name in self._pinned:
+            return EncodedImage(**load(self._pinned.read(name)))
+        if self._shared and (content := self._shared.read(name)):
+            with suppress(SafetensorError):
+                return EncodedImage(**load(content))
+        encoded = self._encode(picture, opened)
+        if self._shared:
+            self._shared.write(name, encoded.serialised())
         return encoded
 
     @torch.no_grad()
-    def _encode(self, picture: Picture) -> EncodedImage:
+    def _encode(self, picture: Picture, opened: Image | None) -> EncodedImage:
+        """One at a time: in a batch, a picture's features would be rounded according to its company."""
         model, family, seen = self._model, self._family, list[Tensor]()
-        inputs = processed(self._processor, picture).to(model.device)
+        inputs = processed(self._processor, picture, opened).to(model.device)
         with (
             torch.autocast(model.device.type, enabled=False),
             model.get_submodule(family.projector).register_forward_pre_hook(lambda _, given: seen.append(given[0])),

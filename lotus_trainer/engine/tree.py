@@ -1,7 +1,7 @@
 """Token sequences laid out as one row, with every shared prefix stored once.
 
 Sorted sequences are the leaves of a trie in depth-first order. So the tokens that may see token j are the
-range from j to the end of its subtree, and one comparison gives the whole attention mask.
+range from j to the end of its subtree, and two numbers for each token give the whole attention mask.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -68,13 +68,14 @@ class Tree:
             next((step.tokens for step in self._open if step.key < 0), None),
         )
 
-    def visibility(self, length: int) -> Tensor:
-        """(length, length): whether token i sees token j. Padding sees only itself."""
+    def tensors(self) -> tuple[Tensor, Tensor]:
+        """Ids, and (3, tokens) positions."""
+        return torch.tensor(self.ids), torch.tensor(self.positions).T
+
+    def seen_from(self) -> Tensor:
+        """(2, tokens): the range of tokens that see each one."""
         self._close(0)
-        index = torch.arange(length)
-        ends = index + 1
-        ends[: len(self.ids)] = torch.tensor(self._subtree_ends)
-        return (index <= index[:, None]) & (index[:, None] < ends)
+        return torch.stack([torch.arange(len(self.ids)), torch.tensor(self._subtree_ends)])
 
     def _close(self, keep: int) -> None:
         for step in self._open[keep:]:
@@ -82,12 +83,15 @@ class Tree:
         del self._open[keep:]
 
 
-def grow_trees(paths: Sequence[Path], image: ImageOf, row_tokens: int) -> Iterator[Tree]:
-    """Pack the paths into rows of about `row_tokens`. A long prefix gets a longer row, or it would not be shared."""
+def grow_trees(paths: Sequence[Path], image: ImageOf, row_tokens: float, reserved: int = 0) -> Iterator[Tree]:
+    """Pack the paths into rows of about `row_tokens`, counting `reserved` more for each path.
+
+    A long prefix gets a longer row, or it would not be shared.
+    """
     tree = Tree()
     for index in sorted(range(len(paths)), key=paths.__getitem__):
         shared_tokens = sum(len(step.tokens) for step in tree.shared_steps(paths[index]))
-        if len(tree.ids) > row_tokens + 2 * shared_tokens:
+        if len(tree.ids) + reserved * len(tree.branches) > row_tokens + 2 * shared_tokens:
             yield tree
             tree = Tree()
         tree.add(index, paths[index], image)
@@ -95,15 +99,16 @@ def grow_trees(paths: Sequence[Path], image: ImageOf, row_tokens: int) -> Iterat
         yield tree
 
 
-def even_trees(paths: Sequence[Path], image: ImageOf, row_tokens: int) -> list[Tree]:
-    """The cheapest of a few packings into one padded batch, where a short row costs as much as the longest."""
-
-    def cost(trees: list[Tree]) -> int:
-        length = max(len(tree.ids) for tree in trees)
-        # At `row_tokens`, attention costs about as much as the rest of a layer.
-        return len(trees) * length * (length + row_tokens)
-
-    return min((list(grow_trees(paths, image, row_tokens // parts)) for parts in (1, 2, 3, 4, 6, 8)), key=cost)
+def runs_of(seen_from: Tensor, size: int) -> list[Tensor]:
+    """A row's indices in runs of about `size`, each begun where its first token has few ancestors to attend to."""
+    index, ends = seen_from
+    # The tokens before each one that it does not see.
+    unseen = torch.bincount(ends, minlength=len(index)).cumsum(0)
+    cuts, longest = [0], size + size // 4
+    while len(index) - cuts[-1] > longest:
+        last = cuts[-1] + longest
+        cuts.append(last - int(unseen[last - size // 2 : last + 1].flip(0).argmax()))
+    return list(index.tensor_split(cuts[1:]))
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
