@@ -104,6 +104,28 @@ def test_a_prompt_with_several_pictures_gets_the_plain_paths_answer(pair, exampl
     assert Engine(*pair, pace).generate(requests, 6) == PlainScorer(*pair).generate(requests, 6)
 
 
+def test_activation_checkpointing_gets_the_same_gradients(pair, examples):
+    model, processor = pair
+    weights = list(model.get_submodule(Engine(*pair).family.language_model).parameters())
+    expected = torch.autograd.grad(cross_entropy(PlainScorer(model, processor).score(examples)), weights)
+    model.train().activation_checkpointing_enable()
+    ours = Engine(model, processor, Pace(20, 4096, 7, 3, True)).score(examples)
+    assert_close(torch.autograd.grad(cross_entropy(ours), weights), expected, atol=2e-4, rtol=1e-3)
+
+
+def test_a_shared_opening_is_read_once_for_all_answers_and_the_model_still_works_alone(pair, examples):
+    model, processor = pair
+    shots = ("USER: ", examples[0].picture, "\nAda\n" * 20)
+    requests = [Example("", verbatim=(*shots, f"{number} Who?")) for number in range(12)]
+    expected, read = PlainScorer(model, processor).generate(requests, 1), []
+    engine = Engine(model, processor, Pace(20, 4096, 7, 3, False))
+    with model.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0][0])):
+        assert engine.generate(requests, 1) == expected
+    assert max(map(len, read)) < 20
+    assert (torch.cat(read) == model.config.image_token_id).sum() == len(engine.images[examples[0].picture].features)
+    assert PlainScorer(model, processor).generate(requests, 1) == expected
+
+
 def test_the_picture_changes_the_scores(pair, examples):
     first, second = Engine(*pair).score([examples[0], replace(examples[0], picture=examples[2].picture)])
     assert (first.logprobs - second.logprobs).abs().max() > 0.01

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import dropout as drop
 from torch.nn.functional import scaled_dot_product_attention
@@ -54,10 +54,12 @@ class Memory:
     _layers: dict[int, Tensor] = field(default_factory=dict)
 
     def extended(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """(heads, capacity, size) each. The part that is not filled yet is in no block."""
+        heads, count, size = values.shape
         if layer not in self._layers:
-            self._layers[layer] = values.new_empty(2, self.capacity, *values.shape[1:])
-        held = self._layers[layer][:, : self.filled + len(keys)]
-        held[0, self.filled :], held[1, self.filled :] = keys, values
+            self._layers[layer] = values.new_empty(2, heads, self.capacity, size)
+        held, new = self._layers[layer], slice(self.filled, self.filled + count)
+        held[0, :, new], held[1, :, new] = keys, values
         return held[0], held[1]
 
 
@@ -77,7 +79,7 @@ class Layout:
 
 
 def attend(
-    module: nn.Module,
+    module: Any,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -88,27 +90,27 @@ def attend(
     """With no layout, as when the model's owner calls it, this is transformers' SDPA."""
     if layout is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    # (tokens, heads, size), so that gathering copies whole rows.
-    queries, keys, values = (part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    queries, keys, values = (part.squeeze(0).to(value.dtype) for part in (query, key, value))
     if layout.memory:
-        keys, values = layout.memory.extended(module.layer_idx, keys, values)  # type: ignore[arg-type]
+        keys, values = layout.memory.extended(module.layer_idx, keys, values)
     blocks, kernel = layout.blocks, _fused if layout.fused else _in_steps
-    parts = (queries.split([len(block.mask) for block in blocks]), _picked(keys, blocks), _picked(values, blocks))
-    settings = (options["scaling"], options["dropout"])
+    parts = (queries.split([len(block.mask) for block in blocks], 1), _picked(keys, blocks), _picked(values, blocks))
     outputs = [
-        kernel(q.transpose(0, 1), k.transpose(0, 1), v.transpose(0, 1), block.mask.to(v.dtype), *settings)
+        kernel(q, k, v, block.mask.to(v.dtype), options["scaling"], options["dropout"]).transpose(0, 1)
         for block, q, k, v in zip(blocks, *parts, strict=True)
     ]
-    return torch.cat([output.transpose(0, 1) for output in outputs])[None], None
+    return torch.cat(outputs)[None], None
 
 
 def _picked(states: Tensor, blocks: list[Block]) -> Iterable[Tensor]:
+    """Each block's keys or values, from (heads, tokens, size)."""
+    states = states.contiguous()
     if not states.requires_grad or len(blocks) == 1:
-        return (states[b.keys] if isinstance(b.keys, slice) else states.index_select(0, b.keys) for b in blocks)
+        return (states[:, b.keys] if isinstance(b.keys, slice) else states.index_select(1, b.keys) for b in blocks)
     # All at once, or the backward pass would make a gradient of the whole length for each block.
-    every = torch.arange(len(states), device=states.device)
+    every = torch.arange(states.shape[1], device=states.device)
     indices = [every[block.keys] if isinstance(block.keys, slice) else block.keys for block in blocks]
-    return states.index_select(0, torch.cat(indices)).split([len(index) for index in indices])
+    return states.index_select(1, torch.cat(indices)).split([len(index) for index in indices], 1)
 
 
 def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float, dropout: float) -> Tensor:

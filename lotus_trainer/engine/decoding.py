@@ -40,7 +40,7 @@ class Decoder:
             layout = self._layout(list(live.split(self.pace.block_answers)), seen_from, memory)
             logits, _ = self.forward(chosen, (positions[live] + step).expand(3, -1), layout, torch.arange(len(live)))
             memory.filled += len(live)
-            chosen = logits.argmax(-1).cpu()
+            chosen = _best(logits).cpu()
         return [(tokens, len(tokens) < limit) for tokens in written]
 
     def _read(self, tree: Tree, features: list[Tensor], tips: Tensor, memory: Memory) -> Tensor:
@@ -63,9 +63,14 @@ class Decoder:
                 partial(list, [joined[shown : shown + count]]) if count else None,
             )
             memory.filled, shown = stop, shown + count
-            chosen.append(logits.argmax(-1))
+            chosen.append(_best(logits))
         return torch.cat(chosen).cpu()
 
     def _layout(self, places: list[Tensor], seen_from: Tensor, memory: Memory) -> Layout:
         model = self.forward.model
         return Layout(blocks_of(places, seen_from, model.device, model.dtype), self.pace.fused_attention, memory)
+
+
+def _best(logits: Tensor) -> Tensor:
+    """The first of the greatest, as `argmax` gives, which takes five times as long on a CPU."""
+    return logits.max(-1).indices

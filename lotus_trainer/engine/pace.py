@@ -28,7 +28,7 @@ class Pace:
         key_width = text.hidden_size // text.num_attention_heads * text.num_key_value_heads
         token_bytes = 2 * text.num_hidden_layers * key_width * model.dtype.itemsize
         if model.device.type != "cuda":
-            return cls(1024, max(1024, min(16384, _CPU_MEMORY_BYTES // token_bytes)), 128, 32, False)
+            return cls(1024, max(1024, min(16384, _CPU_MEMORY_BYTES // token_bytes)), 160, 16, False)
         # From the card's size and not from what is free now, so that a rerun groups, and rounds, alike.
         room = torch.cuda.get_device_properties(model.device).total_memory - model.get_memory_footprint()
         return cls(4096, max(4096, min(32768, int(_GPU_MEMORY_SHARE * room / token_bytes))), 1024, 256, True)
