@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-demo lint perf
+.PHONY: install demo test test-demo lint perf perf-scale
 
 install: $(INSTALLED)
 
@@ -27,3 +27,6 @@ lint: $(INSTALLED)
 
 perf: $(INSTALLED)
 	$(BIN)/python -m perf $(ARGS)
+
+perf-scale: $(INSTALLED)
+	$(BIN)/python -m perf.scale $(ARGS)

@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import json
 import sys
 import time
 import traceback
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lotus_trainer.process import quieten_libraries, reuse_freed_memory
+from perf.results import OUT, line
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,15 +19,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--size", choices=["cpu", "7b", "tiny"], default="cpu", help="7b needs an 80 GB GPU.")
     parser.add_argument("--cases", help="Names with commas between. Default: all of that size.")
     parser.add_argument("--whole", action="store_true", help="The references run all of the work, and no sample.")
-    parser.add_argument("--output", type=Path, default=Path(__file__).parent / "out" / "speed.json")
+    parser.add_argument("--output", type=Path, default=OUT / "speed.json")
     options = parser.parse_args(argv)
 
+    # transformers reads its verbosity when it is first imported.
     import torch
 
-    from lotus_trainer.files import write_text
+    from lotus_trainer.files import write_json
     from perf.cases import SIZES, measure
     from perf.models import build
-    from perf.results import line
     from perf.warmup import warm_up
 
     cases = SIZES[options.size]
@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             continue
         results += [result | {"hardware": hardware, "case_s": time.perf_counter() - start} for result in found]
         failed += [result["case"] for result in found if not result.get("agree", True)]
-        write_text(options.output, json.dumps(results, indent=2) + "\n")
+        write_json(options.output, results)
         print("\n".join(map(line, found)), flush=True)
     if failed:
         print(f"Failed: {', '.join(failed)}", file=sys.stderr)

@@ -4,12 +4,14 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cache
+from inspect import signature
 from typing import Any
 
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.evaluation.journal import Journal, read
 from lotus_trainer.evaluation.requests import Job, Request
 from lotus_trainer.evaluation.tasks.official import official_jobs
+from lotus_trainer.workflows.evaluate import evaluate
 from perf.bench import Bench
 from perf.meter import peak_flops
 from perf.models import twin
@@ -20,8 +22,7 @@ from perf.results import Result, compared
 _ANSWER_TOKENS = {"classification": 2, "cloze": 6, "generation": 16}
 # How far below the best a token may be and still count as a tie, in deviations of the logits: in fp32 and in bf16.
 _TIE = (1e-3, 0.25)
-# As in `lotus evaluate`.
-_BATCH_SIZE = 128
+_BATCH_SIZE = signature(evaluate).parameters["batch_size"].default
 
 Answered = list[tuple[Request, str]]
 

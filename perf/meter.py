@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import psutil
@@ -14,19 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from lotus_trainer.families.registry import family_of
+from perf.results import Account
 
 # Dense bf16, from NVIDIA's data sheets. The first name that matches counts.
 _PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
 _SAMPLE_SECONDS = 0.05
-
-
-@dataclass
-class Account:
-    seconds: float = 0.0
-    cpu_seconds: float = 0.0
-    # Above what was in use when the meter started, so without the frozen weights.
-    peak_bytes: int = 0
-    flops: float = 0.0
 
 
 class Meter:

@@ -1,10 +1,20 @@
 """A case's figures, as an entry of speed.json and as a line."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from perf.meter import Account
-
 Result = dict[str, Any]
+OUT = Path(__file__).parent / "out"
+
+
+@dataclass
+class Account:
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    # Above what was in use when the meter started, so without the frozen weights.
+    peak_bytes: int = 0
+    flops: float = 0.0
 
 
 def compared(case: str, ours: Account, reference: Account, reference_s: float, peak: float | None) -> Result:
