@@ -353,3 +353,10 @@ if __name__ == "__main__":
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])}
     done = subprocess.run([sys.executable, "-c", code, *given], cwd=tmp_path, env=environment, capture_output=True)
     assert done.stdout.decode().strip() == "LOTUS LotusInHost UnlearnTrainer Trainer 7 0.7", done.stderr.decode()
+
+
+def test_lotus_chooses_its_rate_unless_one_was_typed(text_host, monkeypatch):
+    arguments = {"max_steps": 1, "learning_rate": 1e-5}
+    assert text_host(arguments=arguments).create_optimizer().defaults["lr"] == 1e-5
+    monkeypatch.setattr(LOTUS, "chooses_rate", True)
+    assert text_host(arguments=arguments).create_optimizer().defaults["lr"] == 1e-4

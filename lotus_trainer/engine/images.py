@@ -24,7 +24,7 @@ from lotus_trainer.files import digest
 from lotus_trainer.progress import progress
 
 # Raise this when the same key would give other features, as after a change to `Picture.open`.
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 # Pictures whose features stay in memory, and pictures that are decoded ahead of the tower.
 _RECENT, _AHEAD = 64, 8
 

@@ -18,7 +18,7 @@ def run_host(script: Path, arguments: Sequence[str]) -> None:
     script = script.resolve()
     sys.path.insert(0, str(script.parent))
     try:
-        _register()
+        _register(rate_given=any(word.lstrip("+").startswith("trainer.args.learning_rate=") for word in arguments))
     except ModuleNotFoundError as error:
         raise LotusError(
             f"{error.name} is not installed. Run this in the host's environment, set up as docs/harnesses.md says."
@@ -34,7 +34,7 @@ def run_host(script: Path, arguments: Sequence[str]) -> None:
         raise LotusError(" ".join(str(error).split("\n")[:2]).strip()) from None
 
 
-def _register() -> None:
+def _register(rate_given: bool) -> None:
     from hydra.core.plugins import Plugins
     from hydra.plugins.search_path_plugin import SearchPathPlugin
 
@@ -48,4 +48,6 @@ def _register() -> None:
 
     Plugins.instance().register(LotusConfigs)
     base = import_module("trainer.unlearn.base").UnlearnTrainer
-    import_module("trainer").TRAINER_REGISTRY["LOTUS"] = type("LOTUS", (LotusInHost, base), {})
+    import_module("trainer").TRAINER_REGISTRY["LOTUS"] = type(
+        "LOTUS", (LotusInHost, base), {"chooses_rate": not rate_given}
+    )

@@ -29,6 +29,7 @@ from lotus_trainer.training.method import Method
 from lotus_trainer.training.sampling import EpochSlices
 from lotus_trainer.training.schedule import Batch, check_sources, count_steps, global_batch
 
+_ADAPTER_RATE, _WHOLE_WEIGHTS_RATE = 2e-3, 1e-4
 # Both hosts pass these, and one of the last two. Any other keyword is one of `method_args`.
 _HOST_KEYWORDS = (
     "model",
@@ -51,6 +52,8 @@ class LotusInHost(Trainer):
     """
 
     loss_is_scaled_for_ga = False
+    # An experiment's rate is chosen for other methods. At TOFU's, LOTUS learns to refuse and keeps the facts.
+    chooses_rate = False
 
     def __init__(self, **keywords: Any) -> None:
         self.settings = HostSettings.read({key: keywords[key] for key in keywords if key not in _HOST_KEYWORDS})
@@ -64,6 +67,9 @@ class LotusInHost(Trainer):
         prompts = HostPrompts(self.train_dataset.forget, self.data_collator)
         self._scorer = HostScorer(self.model, prompts, rows=3 * self.args.per_device_train_batch_size)
         freeze(self.model, self.settings)
+        if self.chooses_rate:
+            self.args.learning_rate = _ADAPTER_RATE if hasattr(self.model, "peft_config") else _WHOLE_WEIGHTS_RATE
+            say(f"LOTUS: learning rate {self.args.learning_rate}. Give trainer.args.learning_rate=... for another.")
         # The reentrant kind gives no gradient to a block whose input needs none, as after frozen blocks.
         checkpointing = self.args.gradient_checkpointing_kwargs or {}
         self.args.gradient_checkpointing_kwargs = {**checkpointing, "use_reentrant": False}
@@ -96,7 +102,7 @@ class LotusInHost(Trainer):
         super().log(logs, *arguments, **options)
 
     def train(self, *arguments: Any, **options: Any) -> Any:
-        """A host's learning rate is chosen for other methods, and a refusal is learned long before states move."""
+        """A refusal is learned long before states move, so a rate that is too low would pass for a success."""
         result, settings = super().train(*arguments, **options), self.settings
         pruning = [step["pruning"] for step in self.state.log_history if "pruning" in step][-3:]
         if settings.pruning_weight and pruning and fmean(pruning) > settings.margin / 3:

@@ -113,20 +113,22 @@ class Objective:
         self, forget: Sequence[Example], scored: list[Scored], kappa: Tensor
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Each question's hinges, and its transport to its own anchors."""
-        settings, hinges, costs = self._settings, [], []
-        for example, one in zip(forget, scored, strict=True):
-            identity = self.identities[example]
-            if not identity.positions:
-                continue
-            states, concept, strangers = map(
-                self._scaled, (one.states[identity.positions], identity.concept, identity.strangers)
-            )
-            hinges.append(self._hinges(states, concept, _APEX * concept, kappa))
+        settings, costs = self._settings, []
+        found = [(self.identities[example], one) for example, one in zip(forget, scored, strict=True)]
+        if not (found := [(identity, one) for identity, one in found if identity.positions]):
+            return [], []
+        # The geometry is dozens of small kernels, so all questions go through it together.
+        sizes = [len(identity.positions) for identity, _ in found]
+        states = self._scaled(torch.cat([one.states[identity.positions] for identity, one in found]))
+        concepts = self._scaled(torch.cat([identity.concept for identity, _ in found]))
+        hinges = self._hinges(states, concepts, _APEX * concepts, kappa).split(sizes)
+        for (identity, _), own in zip(found, states.split(sizes), strict=True):
+            strangers = self._scaled(identity.strangers)
             groups = [(strangers, 1 - settings.template_mass), (self.templates, settings.template_mass)]
             anchors = torch.cat([points for points, share in groups if share])
             mass = torch.cat([torch.full((len(points),), share / len(points)) for points, share in groups if share])
-            costs.append(transport(states, anchors, settings.sinkhorn_epsilon, mass))
-        return hinges, costs
+            costs.append(transport(own, anchors, settings.sinkhorn_epsilon, mass))
+        return list(hinges), costs
 
     def _restraints(self, forget: Sequence[Example], scored: list[Scored]) -> list[Tensor]:
         """A refusal far surer than it need be tells an attacker whom the model was made to forget."""

@@ -69,6 +69,14 @@ class EngineTrainer(Method, ResumableTrainer):
     def prepare(self, scheduled: Batch) -> None:
         """Compute what the loss needs from the frozen, whole model, given each example that will be drawn."""
 
+    def _inner_training_loop(self, *arguments: Any, **options: Any) -> Any:
+        # Checkpointing has made the embeddings ask for gradients, which would run the backward pass through every
+        # frozen block. Only its reentrant kind needs that.
+        kind = self.args.activation_checkpointing_kwargs or self.args.gradient_checkpointing_kwargs or {}
+        if not kind.get("use_reentrant"):
+            self.model.disable_input_require_grads()
+        return super()._inner_training_loop(*arguments, **options)
+
     def training_step(self, *arguments: Any, **options: Any) -> Tensor:
         # PEFT casts each layer's input up to its adapter's fp32, only for autocast to cast it down again.
         with disable_input_dtype_casting(self.model, active=self.args.bf16):

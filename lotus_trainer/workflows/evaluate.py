@@ -49,7 +49,7 @@ def evaluate(
     system_prompt: str | None = None,
     seed: int = 0,
     dtype: str = "auto",
-    batch_size: int = 128,
+    batch_size: int = 512,
     as_vanilla: bool = False,
     keep_answers: str | Path | None = None,
     overwrite: bool = False,

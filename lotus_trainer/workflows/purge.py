@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lotus_trainer.cache import cache_folder
+from lotus_trainer.cache import cache_folder, sweep_pinned
 from lotus_trainer.errors import LotusError
 from lotus_trainer.files import FIGURES, FORMAT_VERSION, JOURNAL, STATES, UNFINISHED, read_json, remove, write_json
 from lotus_trainer.workflows.folder import locked
@@ -44,6 +44,7 @@ def purge(folder: str | Path) -> Purged:
             # An entry does not say whose it is, and one left behind would be worse than one made again.
             removed += [cache_folder(section)] if any(cache_folder(section).iterdir()) else []
             remove(cache_folder(section))
+        sweep_pinned()
         for run in reversed(runs):
             removed += _purge_run(run)
     return Purged(removed, [path for path in _files(root) if not _is_kept(path, runs)])
