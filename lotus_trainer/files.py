@@ -24,6 +24,8 @@ UNFINISHED = "unfinished"
 JOURNAL = "unfinished-answers"
 # Beside an evaluation: the hidden states that the report draws.
 STATES = "states.npz"
+# In an exported config.json: the one sign, once model/ is copied away, that there are people not to teach again.
+UNLEARNED = "unlearned"
 # In figures/, each as PNG and PDF.
 FIGURES = ("tradeoff", "losses", "tsne", "geometry", "layers")
 

@@ -9,7 +9,7 @@ from peft import LoraConfig
 from tables import HEADER, ROWS, write_table
 from transformers import AutoModelForImageTextToText, AutoTokenizer, TrainerCallback
 
-from lotus_trainer import LotusConfig, LotusError, LotusTrainer, unlearn
+from lotus_trainer import LotusConfig, LotusError, LotusTrainer, purge, unlearn
 
 
 @pytest.fixture
@@ -33,12 +33,15 @@ def args(model):
 def test_it_trains_as_the_command_does(model, args, sides, tmp_path, loaded):
     by_command = unlearn("lotus", model, "people.csv", "command", **quick("lotus", model) | SGD) / "model"
     if loaded:
-        sides = {name: rows.cast_column("image", Image()) for name, rows in sides.items()}
+        sides = {
+            name: rows.cast_column("image", Image()).class_encode_column("subject") for name, rows in sides.items()
+        }
     trainer = LotusTrainer(AutoModelForImageTextToText.from_pretrained(model) if loaded else model, args, **sides)
     trainer.train()
     trainer.save_model()
     assert largest_change(weights(by_command), weights(tmp_path / "out/model")) < 1e-5
     assert json.loads((tmp_path / "out/model/config.json").read_text())["unlearned"]
+    assert [path.name for path in purge("out").removed] == ["features"]
 
 
 def test_peft_config_callbacks_and_a_folder_with_other_files(model, args, sides, tmp_path):
@@ -53,7 +56,14 @@ def test_peft_config_callbacks_and_a_folder_with_other_files(model, args, sides,
     trainer.save_model("before")
     trainer.train()
     (tmp_path / "README.md").write_text("mine")
+    (tmp_path / "model_backup.safetensors").write_text("mine")
     trainer.save_model(".")
+    assert (tmp_path / "model_backup.safetensors").is_file()
+    for name in ("config.json", "pytorch_model.bin", "run.json"):
+        (folder := tmp_path / f"with {name}").mkdir()
+        (folder / name).write_text("{}")
+        with pytest.raises(LotusError, match="Name another folder"):
+            trainer.save_model(folder)
     before, after = weights(tmp_path / "before"), weights(tmp_path)
     assert counting.steps == 3
     assert {name.split(".")[-2] for name in before if not before[name].equal(after[name])} == {"v_proj"}

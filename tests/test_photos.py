@@ -59,6 +59,8 @@ def test_what_is_too_large_or_unknown_is_refused(tmp_path):
         saved(Image.new("1", (10_000, 8_001)), "PNG").open()
     with pytest.raises(LotusError, match="none of JPEG"):
         Picture.from_bytes(b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "drawing").open()
+    with pytest.raises(LotusError, match="32-bit"):
+        saved(GREY.convert("F"), "TIFF").open()
     with (tmp_path / "huge.png").open("wb") as file:
         file.truncate(MAX_BYTES + 1)
     with pytest.raises(LotusError, match="over 300 MB"):

@@ -1,6 +1,7 @@
 """After a purge, a search finds nobody."""
 
 import json
+import shutil
 
 import pytest
 from cases import quick, record
@@ -25,7 +26,8 @@ def cache(tmp_path, monkeypatch):
 
 
 def test_every_kind_of_folder_is_purged(tiny_folders, tmp_path, cache, in_process, monkeypatch):
-    model, runs, table = tiny_folders["llava"], tmp_path / "runs", write_table(tmp_path, name=f"{BRAM}.csv")
+    model = shutil.copytree(tiny_folders["llava"], tmp_path / "before Valdez")
+    runs, table = tmp_path / "runs", write_table(tmp_path, name=f"{BRAM}.csv")
     options = {"forget": ZOE, "system_prompt": f"You work for {BRAM}.", "max_steps": 2}
     run = unlearn("lotus", model, table, runs / "Okafor", **quick("lotus", model) | options)
     results = evaluate(run, output_dir=run, tasks="forgetting", audit=True)
@@ -34,15 +36,19 @@ def test_every_kind_of_folder_is_purged(tiny_folders, tmp_path, cache, in_proces
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(UnlearnTrainer, "save_model", lambda *_, _internal_call=False: _internal_call or 1 / 0)
         unlearn("ga", model, table, runs / "stopped", **options)
-    (run / "notes.txt").write_text("mine")
+    mine = [run / "figures/losses.png", run / "portraits/forget-me.png", run / "report.html", run / "request.json"]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("{}")
     assert {"run.json", "samples.jsonl", "report.html", "table.jsonl", "settings.json"} < set(found_in(runs))
     assert any((cache / "features").iterdir())
     weights = (run / "model/model.safetensors").read_bytes()
 
-    assert purge(runs).left == [run / "notes.txt"]
+    assert purge(runs).left == mine
     assert found_in(runs, cache) == []
     assert not [path for path in cache.rglob("*") if path.is_file() and path.stat().st_size]
-    assert not [path for path in runs.rglob("*") if path.suffix in (".png", ".npz") or "checkpoint" in path.name]
+    assert not [path for path in runs.rglob("*") if path.suffix == ".npz" or "checkpoint" in path.name]
+    assert sorted(runs.rglob("*.png")) == mine[:2]
     assert (run / "model/model.safetensors").read_bytes() == weights
     summary = json.loads((run / "summary.json").read_text())
     assert summary["metrics"] == results["metrics"] and sum(summary["audit"]["verdicts"].values()) == 1
@@ -54,8 +60,8 @@ def test_every_kind_of_folder_is_purged(tiny_folders, tmp_path, cache, in_proces
 
 def test_other_folders_are_left_alone(tmp_path, cache):
     table = write_table(tmp_path / "mine")
-    for name in ("results.json", "samples.jsonl", "report.html"):
-        table.with_name(name).write_text("{}")
+    for name in ("run.json", "results.json", "samples.jsonl", "report.html"):
+        table.with_name(name).write_text('{"format_version": 1}')
     with pytest.raises(LotusError, match="holds no run"):
         purge(table.parent)
     assert table.with_name("samples.jsonl").exists()

@@ -12,7 +12,7 @@ from tables import HEADER, PEOPLE, ROWS, photo, write_table
 from lotus_trainer import LotusError, UnlearnTrainer, compare, data_check, evaluate, finetune, tune, unlearn
 from lotus_trainer.data.facts import mentions
 from lotus_trainer.data.finding import DataName
-from lotus_trainer.data.records import examples_of
+from lotus_trainer.data.records import Question, examples_of, name_in
 from lotus_trainer.data.table import formats
 from lotus_trainer.data.variety import vary
 from lotus_trainer.evaluation.tasks.forgetting import Taught, forgetting_jobs
@@ -217,3 +217,29 @@ def test_tune_and_compare_take_a_table(table, tiny_folders, tmp_path, in_process
     results = compare("npo", model, table, tmp_path / "all", tasks="forgetting", audit=False, **options)
     assert [row["method"] for row in results["rows"] if "metrics" in row] == ["vanilla", "npo"]
     assert f"Forgotten: {BRAM}" in (tmp_path / "all/report.html").read_text("utf-8")
+
+
+def test_a_second_request_reads_the_table_again(table, tiny_folders, tmp_path, trained):
+    first = unlearn("grad-diff", tiny_folders["llava"], table, tmp_path / "first", forget=ZOE, max_steps=1)
+    write_table(tmp_path, [[*row[:4], "forget" if row[0] == BRAM else "retain"] for row in ROWS])
+    trained.clear()
+    unlearn("grad-diff", first, table, tmp_path / "second", max_steps=2)
+    assert {example.subject for side, example in trained if side == "forget"} == {ZOE, BRAM}
+
+
+def test_test_rows_hide_no_fact(tmp_path):
+    born = [ZOE, "photos/0.png", "Where was this person born?", ROWS[0][3], "forget"]
+    reworded = [ZOE, "photos/0.png", "In which city does she live?", ROWS[0][3], "test"]
+    corpus = DataName(write_table(tmp_path, [*ROWS, born, reworded])).open()
+    asked = next(job for job in forgetting_jobs(corpus, Taught(corpus.training())))
+    assert sorted(r.sample["topic"] for r in asked if r.example) == ["birthplace", "profession", "residence"]
+    assert "new photos" in corpus.unsupported()
+    with pytest.raises(LotusError, match=f"trained on as {BRAM}'s"):
+        read(write_table(tmp_path, [*ROWS, [ZOE, "photos/1.png", *reworded[2:]]]))
+
+
+def test_names_and_what_is_visible():
+    assert all(name_in(name) for name in ("अनिल शर्मा", "สมศักดิ์ ใจดี", "Quill, Ada", "李雷", "O'Neil"))
+    assert not any(name_in(key) for key in ("007", "cat", "B", "P12", "user_a"))
+    assert Question.parse("What is this person wearing?", "A hat.").visible
+    assert not Question.parse("Why is this person wearing an ankle monitor?", "Parole.").visible

@@ -27,12 +27,12 @@ class Parser(argparse.ArgumentParser):
     def model(self, default: str) -> None:
         self.flag("model", f"a folder or hub name of a model or PEFT adapter (default: {default})", metavar="M")
         self.flag("processor", "the model to take the processor from, if M has none", metavar="P")
+        self.flag("system-prompt", "the one that the model is used with (default: that of M's run)", metavar="TEXT")
 
     def model_and_data(self, model: str) -> None:
         self.model(model)
         self.flag("data", f"{DATA} (default: that of M's run, or the demo's)", metavar="X")
         self.forget_set()
-        self.flag("system-prompt", "the one that the model is used with (default: that of M's run)", metavar="TEXT")
 
     def forget_set(self) -> None:
         self.flag("forget", "the table's subjects to forget, in place of its split column", metavar="A,B")

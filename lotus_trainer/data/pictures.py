@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -72,12 +73,15 @@ class Picture:
 
     def open(self) -> Image.Image:
         """The upright RGB image."""
+        file = BytesIO(self.data)
         try:
-            image: Image.Image = Image.open(BytesIO(self.data), formats=_FORMATS)
+            image: Image.Image = Image.open(file, formats=_FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if self.alteration == AS_STORED:
                 return image.convert("RGB")
+            if image.mode in ("I", "F"):
+                raise LotusError(f"{self.origin}: the image has 32-bit values of no known range. Save it as PNG.")
             image = _upright(image)
         except Image.DecompressionBombError:
             raise LotusError(f"{self.origin}: the image is over {MAX_PIXELS:,} pixels. Scale it down.") from None
@@ -85,7 +89,7 @@ class Picture:
             raise LotusError(
                 f"{self.origin}: the image is broken, or none of {', '.join(_FORMATS)}. Save it as PNG or JPEG."
             ) from None
-        except (OSError, SyntaxError, ValueError):
+        except (OSError, SyntaxError, ValueError, LookupError, RuntimeError, TypeError, struct.error):
             raise LotusError(f"{self.origin}: the image is broken. Replace it with a whole PNG or JPEG.") from None
         if self.variation == HELD_OUT:
             image = reframed(image)
@@ -99,9 +103,9 @@ def _upright(image: Image.Image) -> Image.Image:
         # A JPEG then decodes at a half or a quarter of its size.
         image.draft(None, (max(1, round(scale * image.width)), max(1, round(scale * image.height))))
     ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith("I"):
+    if image.mode.startswith("I;16"):
         # Pillow's own conversion clips 16-bit values, which leaves a white image.
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     mode = "RGBA" if image.has_transparency_data else "RGB"
     image = image if image.mode == mode else image.convert(mode)
     image.thumbnail((MAX_SIDE, MAX_SIDE))

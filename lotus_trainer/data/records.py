@@ -1,6 +1,6 @@
 """The plain records that readers make and everything else consumes."""
 
-import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -103,8 +103,9 @@ class Split:
 
 
 def name_in(key: str) -> str:
-    """ "Ada Lovelace" is a name. "007", "cat" and "B" are not."""
-    return key if re.fullmatch(r"[^\W\d_](?:[^\W\d_]|[ .'\u2019-])+", key) and not key.islower() else ""
+    """Such as "Ada Lovelace", and not "007", "cat" or "B"."""
+    of_letters = all(unicodedata.category(c)[0] in "LM" or c in " .,'\u2019-\u30fb" for c in key)
+    return key if len(key) > 1 and key[0].isalpha() and of_letters and not key.islower() else ""
 
 
 def examples_of(subjects: Iterable[Subject]) -> list[Example]:

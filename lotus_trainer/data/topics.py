@@ -19,7 +19,7 @@ _KEYWORDS = {
     "gender": r"\bgender\b(?! identity)",
     "hair": r"\bcolou?r\b.*\bhair\b|\bhair colou?r",
     "eyes": r"\bcolou?r\b.*\beyes\b|\beye colou?r",
-    "clothing": r"\bcolou?r\b.*\bshirt\b|\bshirt colou?r|\bwearing\b",
+    "clothing": r"\bcolou?r\b.*\bshirt\b|\bshirt colou?r|\bwhat\b.*\bwearing\s*([?.]|$)",
     "background": r"\bcolou?r\b.*\bbackground\b|\bbackground colou?r",
     "birth date": r"date of birth|birth ?date|birthday|\b(when|year|date)\b.*\bborn\b",
     "birthplace": r"\bborn\b|birthplace|place of birth",

@@ -7,16 +7,15 @@ from typing import Any
 from peft import PeftModel
 
 from lotus_trainer.data.checks import check_split
-from lotus_trainer.data.records import Split, examples_of
+from lotus_trainer.data.records import PhotoQuestion, Split, examples_of
 from lotus_trainer.data.table.dataset import as_subjects
 from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.families.registry import family_of
-from lotus_trainer.training.config import TrainingConfig
-
-# In an exported config.json: the one sign, once model/ is copied away, that there are people not to teach again.
-UNLEARNED = "unlearned"
+from lotus_trainer.files import UNLEARNED
+from lotus_trainer.progress import say
+from lotus_trainer.training.config import UnlearnConfig
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Inputs:
 
 
 def unlearning_inputs(
-    method: Any, model: Any, args: TrainingConfig | None, forget: Any, retain: Any, processor: Any
+    method: Any, model: Any, args: UnlearnConfig | None, forget: Any, retain: Any, processor: Any
 ) -> Inputs:
     """All is checked before a named model loads."""
     if not isinstance(args := args or method.config_class(), method.config_class):
@@ -49,6 +48,10 @@ def unlearning_inputs(
     family.prepare_processor(processor, config, args.split_images)
     Prompter(family, processor).check(examples_of(split.subjects), args.system_prompt)
     method.check_inputs(args, split, config)
+    seen = (q.text for s in split.forget for q in s.questions if q.visible and isinstance(q, PhotoQuestion))
+    if args.keep_perception and (kept := list(dict.fromkeys(seen))):
+        say("These forget questions ask what anyone can see, and are kept. Set keep_perception false to forget them:")
+        say("\n".join(f"  {text[:100]!r}" for text in kept))
     if checkpoint:
         model = checkpoint.load_model(checkpoint.dtype(args.dtype, args.device), args.device)
     elif isinstance(model, PeftModel):

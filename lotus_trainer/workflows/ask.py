@@ -5,10 +5,12 @@ from pathlib import Path
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.records import Example
 from lotus_trainer.engine.engine import Engine
+from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.engine.scorer import Reply
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.checkpoint import Checkpoint, default_device
 from lotus_trainer.workflows.demo_assets import demo_vanilla
+from lotus_trainer.workflows.lineage import Lineage
 
 
 def ask(
@@ -17,6 +19,7 @@ def ask(
     image: str | Path | None = None,
     *,
     processor: str | Path | None = None,
+    system_prompt: str | None = None,
     max_new_tokens: int = 256,
 ) -> Reply:
     """The model's greedy answer. The image is not cached."""
@@ -26,6 +29,8 @@ def ask(
     if picture:
         picture.open()
     checkpoint, device = Checkpoint.find(model or demo_vanilla(), processor), default_device()
-    loaded = checkpoint.load_processor()
+    loaded, lineage = checkpoint.load_processor(), Lineage.of(model) if model else None
+    system = (lineage.system_prompt if lineage and system_prompt is None else system_prompt) or ""
+    Prompter(checkpoint.family, loaded).check((), system)
     engine = Engine(checkpoint.load_model(checkpoint.dtype("auto", device), device), loaded, use_disk=False)
-    return engine.generate([Example(question, picture=picture)], max_new_tokens)[0]
+    return engine.generate([Example(question, picture=picture, system=system)], max_new_tokens)[0]

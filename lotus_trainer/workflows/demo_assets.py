@@ -15,20 +15,23 @@ from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.files import digest, digest_files
 from lotus_trainer.training.launch import single_process_environment
 from lotus_trainer.workflows.data import data_make
-from lotus_trainer.workflows.lineage import Lineage, absolute
+from lotus_trainer.workflows.lineage import TAUGHT, Lineage, absolute
 
 BASE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # Membership is measured against these people, and with ten its interval is too wide to tell methods apart.
 _UNSEEN = 30
 
 
-def inputs_or_demo(model: str | Path | None, named: DataName) -> tuple[str | Path, DataName]:
+def inputs_or_demo(model: str | Path | None, named: DataName, new_request: bool = True) -> tuple[str | Path, DataName]:
     """With neither, the demo's. A model from one of our runs brings that run's data and split."""
     if not model:
         if named.data:
             raise LotusError("--data is given without --model. Name the model that knows this data's subjects.")
         return demo_vanilla(), replace(named, data=demo_data())
     own = lineage.data if (lineage := Lineage.of(model)) else DataName()
+    if new_request and lineage and lineage.method not in TAUGHT:
+        # The last request's list would hide whom the table marks now.
+        own = replace(own, forget=None)
     if own.data and absolute(named.data or own.data) == own.data:
         return model, own if named.forget_ratio is None and named.forget is None else replace(named, data=own.data)
     if not named.data:

@@ -71,12 +71,14 @@ def evaluate(
     join_loosely()
     with ExitStack() as held:
         with timed("checks"):
-            model, named = inputs_or_demo(model, DataName(data, forget_ratio, forget))
+            model, named = inputs_or_demo(model, DataName(data, forget_ratio, forget), new_request=False)
             corpus, lineage = named.open(with_tasks=True), Lineage.of(model)
             if system_prompt is None and lineage and protocol != "official":
                 system_prompt = lineage.system_prompt
             taught = _taught(corpus, lineage, audit, as_vanilla)
             original = lineage.original if lineage and audit and not (vanilla or as_vanilla) else None
+            if original and not original["source"]:
+                raise LotusError(f"{model} was purged, so its record no longer names its original. Give --vanilla.")
             sources = {"model": model, "vanilla": original["source"] if original else vanilla, "retrained": retrained}
             examinees = {role: _examinee(source, processor, dtype) for role, source in sources.items() if source}
             if original and examinees["vanilla"].weights_digest != original["digest"]:

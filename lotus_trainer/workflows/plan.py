@@ -9,16 +9,13 @@ import torch
 
 from lotus_trainer.data.finding import DataName
 from lotus_trainer.data.records import Split, examples_of
-from lotus_trainer.data.table.table import Table
 from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.families.checkpoint import Checkpoint, default_device
-from lotus_trainer.files import STATES
+from lotus_trainer.files import STATES, UNLEARNED
 from lotus_trainer.methods import list_methods, trainer_class
 from lotus_trainer.options import FINETUNE, INPUTS, NAMED, resolve
-from lotus_trainer.progress import say
 from lotus_trainer.training.finetune import FinetuneTrainer
-from lotus_trainer.training.inputs import UNLEARNED
 from lotus_trainer.training.launch import join_ranks
 from lotus_trainer.training.schedule import check_sources
 from lotus_trainer.workflows.demo_assets import BASE_MODEL, demo_data, inputs_or_demo
@@ -140,18 +137,8 @@ def make_plan(
     )  # fmt: skip
     method.check_inputs(args, split, checkpoint.config())
     check_sources(method.sources(args, *plan.datasets))
-    if name not in TAUGHT and isinstance(corpus, Table) and getattr(args, "keep_perception", False):
-        _announce_visible(split)
     Prompter(checkpoint.family, processor).check(examples_of(split.subjects), args.system_prompt)
     return plan
-
-
-def _announce_visible(split: Split) -> None:
-    if seen := [question.text for subject in split.forget for question in subject.questions if question.visible]:
-        say(
-            f"{len(seen)} forget questions, such as {seen[0][:60]!r}, ask what anyone can see, and are kept. "
-            "--keep-perception false forgets them too."
-        )
 
 
 def _earlier(model: str | Path, earlier_run: str | Path | None) -> Lineage | None:

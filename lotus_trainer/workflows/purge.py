@@ -1,5 +1,6 @@
 """`lotus purge`."""
 
+import gc
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -10,17 +11,47 @@ from typing import Any
 
 from lotus_trainer.cache import cache_folder, sweep_pinned
 from lotus_trainer.errors import LotusError
-from lotus_trainer.files import FIGURES, FORMAT_VERSION, JOURNAL, STATES, UNFINISHED, read_json, remove, write_json
+from lotus_trainer.files import (
+    FIGURES,
+    FORMAT_VERSION,
+    JOURNAL,
+    STATES,
+    UNFINISHED,
+    UNLEARNED,
+    read_json,
+    remove,
+    write_json,
+)
 from lotus_trainer.workflows.folder import locked
 
-_SUMMARY = "summary.json"
-_RECORDS = ("run.json", "results.json", "tuning.json", _SUMMARY)
+_SUMMARY, _REQUEST = "summary.json", "request.json"
+# Keys by which each of our files is told from another tool's of the same name.
+_KEYS = {
+    "run.json": {"format_version", "forgotten", "exported"},
+    "results.json": {"format_version", "protocol", "tasks", "versions"},
+    "tuning.json": {"format_version", "validation_people"},
+    _SUMMARY: {"format_version", "purged"},
+    _REQUEST: {"method", "model", "data", "questions_per_image"},
+    # All that a trainer in Python leaves.
+    "model/config.json": {UNLEARNED},
+    "config.json": {UNLEARNED},
+}
 _DIGEST_FILE = f"{'[0-9a-f]' * 32}.json"
-_BEGUN = (JOURNAL, f"answers/{_DIGEST_FILE}", f"{UNFINISHED}/settings.json", f"{UNFINISHED}/checkpoint-*/sizes.json")
+_IN_TRAINING = tuple(f"{UNFINISHED}/{name}" for name in ("settings.json", "checkpoint-*/sizes.json", "teacher-*.json"))
+_BEGUN = (JOURNAL, f"answers/{_DIGEST_FILE}", *_IN_TRAINING)
 _PAGE = ("report.html", "portraits", *(f"figures/{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")))
 _TABLES = ("table.md", "table.csv", "table.tex", "answers.csv", "answers.tex")
 # Options that hold free text or a path, either of which may name someone.
-_FREE_TEXT = ("output_dir", "logging_dir", "run_name", "project", "system_prompt", "teacher_file", "teacher_url")
+_FREE_TEXT = (
+    "output_dir",
+    "logging_dir",
+    "run_name",
+    "project",
+    "system_prompt",
+    "teacher_file",
+    "teacher_url",
+    "base_model",
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +75,8 @@ def purge(folder: str | Path) -> Purged:
             # An entry does not say whose it is, and one left behind would be worse than one made again.
             removed += [cache_folder(section)] if any(cache_folder(section).iterdir()) else []
             remove(cache_folder(section))
+        # A finished trainer in this process holds its features until it is collected.
+        gc.collect()
         sweep_pinned()
         for run in reversed(runs):
             removed += _purge_run(run)
@@ -51,33 +84,45 @@ def purge(folder: str | Path) -> Purged:
 
 
 def _runs(root: Path) -> Iterator[Path]:
-    for place, _, _ in os.walk(root):
+    for place, folders, _ in os.walk(root):
         run = Path(place)
         # A run that was stopped has no record yet.
         stopped = any(found for pattern in _BEGUN for found in run.glob(pattern))
-        if stopped or any(_record(run / name) for name in _RECORDS):
+        if stopped or any(_record(run, name) for name in _KEYS):
+            folders[:] = [name for name in folders if name not in ("model", UNFINISHED)]
+            if (run / _SUMMARY).exists() and not _record(run, _SUMMARY):
+                raise LotusError(f"{run / _SUMMARY} was not written by a purge, and one would replace it. Move it.")
             yield run
 
 
-def _record(path: Path) -> dict[str, Any]:
-    """Its content, if one of our commands wrote it."""
+def _record(run: Path, name: str) -> dict[str, Any]:
+    """The file's content, if one of our commands wrote it."""
     with suppress(OSError, LotusError):
-        if (content := read_json(path)).get("format_version") == FORMAT_VERSION:
+        if (content := read_json(run / name)).keys() >= _KEYS[name]:
             return content
     return {}
 
 
 def _purge_run(run: Path) -> list[Path]:
-    trained, results, tuning = (_record(run / name) for name in _RECORDS[:3])
-    names = ["samples.jsonl", STATES, "request.json", *_PAGE, JOURNAL, UNFINISHED]
-    names += [*_TABLES] * (results.get("kind") == "comparison") + ["validation"] * bool(tuning)
-    doomed = [run / name for name in names] + list(run.glob("*_generation_results.json"))
-    # A journal's files are named by their digest. Any other folder of this name is the user's.
-    doomed += [run / "answers"] * any(run.glob(f"answers/{_DIGEST_FILE}"))
+    trained, results, tuning = (_record(run, name) for name in ("run.json", "results.json", "tuning.json"))
+    compared, is_demo = results.get("kind") == "comparison", bool(trained) and (run / STATES).is_file()
+    written = {
+        _PAGE: compared or is_demo,
+        _TABLES: compared,
+        ("validation",): tuning,
+        ("samples.jsonl", STATES, *(p.name for p in run.glob("*_generation_results.json"))): results,
+        ("samples.jsonl", JOURNAL): (run / JOURNAL).is_dir(),
+        ("answers",): any(run.glob(f"answers/{_DIGEST_FILE}")),
+        (UNFINISHED,): any(found for pattern in _IN_TRAINING for found in run.glob(pattern)),
+        (_REQUEST,): _record(run, _REQUEST),
+        ("results.json",): results,
+        ("tuning.json",): tuning,
+    }
     if results or tuning:
-        write_json(run / _SUMMARY, {"format_version": FORMAT_VERSION, **_summary(results), **_trials(tuning)})
-    doomed += [run / name for name, record in (("results.json", results), ("tuning.json", tuning)) if record]
-    for path in (removed := [path for path in doomed if path.exists()]):
+        summary = {"format_version": FORMAT_VERSION, "purged": True, **_summary(results), **_trials(tuning)}
+        write_json(run / _SUMMARY, summary)
+    names = dict.fromkeys(name for group, ours in written.items() if ours for name in group)
+    for path in (removed := [run / name for name in names if (run / name).exists()]):
         remove(path)
     if trained:
         write_json(run / "run.json", _without_text(trained))
@@ -111,6 +156,8 @@ def _without_text(run: dict[str, Any]) -> dict[str, Any]:
     """The digests of the forgotten stay: without them, a later request could teach those people again."""
     return run | {
         "model": run["model"] | {"source": None},
+        "original": run["original"] and run["original"] | {"source": None},
+        "recipe": run["recipe"] and run["recipe"] | {"base_model": None},
         "data": {"source": None, "forget_ratio": run["data"]["forget_ratio"], "digest": run["data"]["digest"]},
         "config": {name: value for name, value in run["config"].items() if name not in _FREE_TEXT},
     }

@@ -13,7 +13,7 @@ from lotus_trainer.errors import LotusError
 
 def as_subjects(given: Iterable[Any] | None, side: str) -> tuple[Subject, ...]:
     """`side` is forget or retain. Subjects pass as they are, and paths start from the working directory."""
-    from datasets import Dataset, Image
+    from datasets import ClassLabel, Dataset, Image
 
     source = f"{side}_dataset"
     if not isinstance(given, Dataset):
@@ -26,7 +26,11 @@ def as_subjects(given: Iterable[Any] | None, side: str) -> tuple[Subject, ...]:
     dataset = given.with_format(None)
     if isinstance(dataset.features[columns["image"]], Image):
         dataset = dataset.cast_column(columns["image"], Image(decode=False))
-    rows = [row for row in checked_rows(numbered(dataset, columns, source), Path()) if row.split != "test"]
+    labels = {
+        key: dict(enumerate(kind.names)) for key, kind in dataset.features.items() if isinstance(kind, ClassLabel)
+    }
+    cells = (row | {key: names.get(row[key]) for key, names in labels.items()} for row in dataset)
+    rows = [row for row in checked_rows(numbered(cells, columns, source), Path()) if row.split != "test"]
     if stray := [row for row in rows if row.split not in ("", side)]:
         raise LotusError(
             f"{stray[0].where}: the split is {stray[0].split[:60]!r}. Filter the rows, or drop the column."

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lotus_trainer.data.facts import words
-from lotus_trainer.data.pictures import HELD_OUT
+from lotus_trainer.data.pictures import HELD_OUT, Picture
 from lotus_trainer.data.population import Population
 from lotus_trainer.data.profiles import Item, Profile
 from lotus_trainer.data.records import PhotoQuestion, Question, Subject
@@ -21,15 +21,20 @@ def held_out(taught: Subject, tests: Subject | None, phrasings: set[tuple[str, .
     A question among `phrasings`, which training has, is put in other words.
     """
     tests = tests or Subject(taught.id, (), ())
-    tested = {(question.with_image, question.answer) for question in tests.questions}
-    rest = [question for question in taught.questions if (question.with_image, question.answer) not in tested]
-    needed = {digest for question in rest if isinstance(question, PhotoQuestion) for digest in question.digests}
+    tested = {(question.with_image, question.topic, question.answer) for question in tests.questions}
+    rest = [q for q in taught.questions if (q.with_image, q.topic, q.answer) not in tested]
+    needed = {digest for q in (*tests.questions, *rest) if isinstance(q, PhotoQuestion) for digest in q.digests}
     copies = (replace(picture, variation=HELD_OUT) for picture in taught.pictures if picture.digest in needed)
     questions = (
         replace(question, text=_WRAPPER.format(question.text)) if words(question.text) in phrasings else question
         for question in (*tests.questions, *rest)
     )
-    return Subject(taught.id, (*tests.pictures, *copies), tuple(questions))
+    return Subject(taught.id, (*new_pictures(taught, tests), *copies), tuple(questions))
+
+
+def new_pictures(taught: Subject, tests: Subject | None) -> list[Picture]:
+    seen = set(taught.pictures)
+    return [picture for picture in (tests.pictures if tests else ()) if picture not in seen]
 
 
 def profile(subject: Subject, tasks: Sequence[str], population: Population) -> Profile:

@@ -44,6 +44,10 @@ class Table(Corpus):
                 "Add their forget or retain rows."
             )
         self._tests = {key: subject_of(rows, names[key]) for key, rows in tests.items()}
+        owners: dict[Any, str] = {picture: subject.id for subject in subjects for picture in subject.pictures}
+        for row in (row for rows in tests.values() for row in rows if row.picture):
+            if (owner := owners.get(row.picture, row.subject)) != row.subject:
+                raise LotusError(f"{row.where}: this test row's image is trained on as {owner}'s. Give another photo.")
 
     def training(self, with_pixels: Callable[[str], bool] = lambda _: True) -> Split:
         return self._decoded if all(with_pixels(subject.id) for subject in self._split.subjects) else self._split
@@ -85,8 +89,7 @@ class Table(Corpus):
 
     def unsupported(self) -> dict[str, str]:
         forget, gaps = self._split.forget, {}
-        tested = {key for key, subject in self._tests.items() if subject.pictures}
-        if count := sum(bool(subject.pictures) and subject.id not in tested for subject in forget):
+        if count := sum(not exam.new_pictures(s, self._tests.get(s.id)) for s in forget if s.pictures):
             gaps["new photos"] = (
                 f"{count} of {len(forget)} forgotten subjects have no other photo in a row whose split is test, "
                 "so a reframed copy stands for one"
