@@ -6,7 +6,8 @@ import shutil
 import weakref
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, get_args
+from tempfile import TemporaryFile
+from typing import BinaryIO, Literal, get_args
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
@@ -36,6 +37,12 @@ def feature_limit() -> float:
         if 0 < float(given) < math.inf:
             return float(given) * 1e9
     raise LotusError(f"LOTUS_CACHE_GB is {given!r}. Set it to a number of gigabytes above 0, or unset it.")
+
+
+def unnamed_file() -> BinaryIO:
+    """Room on the cache's disk, which the system takes back however the process ends. /tmp may be memory."""
+    cache_root().mkdir(parents=True, exist_ok=True)
+    return TemporaryFile(dir=cache_root())
 
 
 class PrivateFolder:

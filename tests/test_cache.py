@@ -7,12 +7,15 @@ import sys
 import weakref
 
 import pytest
+import torch
 from torch.testing import assert_close
 
 from lotus_trainer import LotusError
 from lotus_trainer.cache import cache_clear, sweep_pinned
+from lotus_trainer.data.records import Example
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.store import SharedFiles
+from lotus_trainer.training.reference import reference_scores
 
 WRITER = """
 import sys
@@ -117,6 +120,18 @@ def test_a_broken_entry_is_computed_again(root, tiny_folders, load, noise_pictur
     entry.write_bytes(whole[:-9])
     assert_close(Engine(*pair).images[picture].features, expected)
     assert entry.read_bytes() == whole
+
+
+def test_reference_scores_come_back_from_disk_unchanged(root, tiny_folders, load, noise_picture):
+    engine = Engine(*load(tiny_folders["llava"], torch.bfloat16), use_disk=False)
+    examples = [Example("Who?", "Ada " * n, noise_picture(40, 40) if n % 2 else None) for n in range(1, 5)]
+    stored = reference_scores(engine, examples)
+    with torch.no_grad():
+        for example, one in zip(examples, engine.score(examples), strict=True):
+            assert stored[example].tokens == one.tokens
+            assert_close((stored[example].logprobs, stored[example].states), (one.logprobs, one.states))
+    assert set(stored) == set(examples)
+    assert not list(root.iterdir())
 
 
 def test_pins_go_at_exit_and_a_killed_runs_are_swept(root):

@@ -1,27 +1,60 @@
 """The model as it was before training. The data is fixed, so its scores are taken once and no copy is kept."""
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from os import SEEK_END
 
 import torch
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
+from lotus_trainer.cache import cache_root, unnamed_file
 from lotus_trainer.data.records import Example
 from lotus_trainer.engine.scorer import Scored, Scorer
+from lotus_trainer.files import writing
 from lotus_trainer.progress import progress
 
 _CHUNK = 128
 
 
+class _StoredScores(Mapping[Example, Scored]):
+    """On disk: an answer's states are about 100 kB at 7B, and a run may draw hundreds of thousands."""
+
+    def __init__(self) -> None:
+        self._places: dict[Example, tuple[int, int]] = {}
+        self._file = unnamed_file()
+        weakref.finalize(self, self._file.close)
+
+    def add(self, example: Example, scored: Scored) -> None:
+        parts = {"tokens": torch.tensor(scored.tokens), "logprobs": scored.logprobs, "states": scored.states}
+        content = save({name: part.cpu().contiguous() for name, part in parts.items()})
+        with writing(cache_root()):
+            self._places[example] = self._file.seek(0, SEEK_END), self._file.write(content)
+            self._file.flush()
+
+    def __getitem__(self, example: Example) -> Scored:
+        start, size = self._places[example]
+        self._file.seek(start)
+        parts = load(self._file.read(size))
+        return Scored(tuple(parts["tokens"].tolist()), parts["logprobs"], parts["states"], None)
+
+    def __iter__(self) -> Iterator[Example]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
 @torch.no_grad()
-def reference_scores(frozen: Scorer, examples: Sequence[Example], layer: int | None = None) -> dict[Example, Scored]:
-    """On the CPU."""
-    ordered = sorted(examples, key=lambda e: (e.subject, e.picture.digest if e.picture else ""))
-    scores = {}
+def reference_scores(frozen: Scorer, examples: Sequence[Example], layer: int | None = None) -> Mapping[Example, Scored]:
+    """Each is read onto the CPU when it is asked for."""
+    ordered = sorted(examples, key=lambda e: (e.subject, (e.picture.digest, e.picture.variation) if e.picture else ()))
+    scores = _StoredScores()
     for start in progress("Scoring the reference", range(0, len(ordered), _CHUNK)):
         chunk = ordered[start : start + _CHUNK]
         for example, one in zip(chunk, frozen.score(chunk, layer), strict=True):
-            scores[example] = Scored(one.tokens, one.logprobs.cpu(), one.states.cpu(), None)
+            scores.add(example, one)
     return scores
 
 
