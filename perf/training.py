@@ -42,6 +42,8 @@ class _Race:
     bench: Bench
     steps: int = 0
     sampled: int = 0
+    # Rows with a picture are nearly all of the reference's work, and steps differ in how many they have.
+    image_rows: list[int] = field(default_factory=list)
     step_seconds: float = 0.0
     preparation_seconds: float = 0.0
     loss_gaps: list[float] = field(default_factory=list)
@@ -68,6 +70,7 @@ class _Race:
                         if also:
                             also(self, inputs)
                 race.steps += 1
+                race.image_rows.append(sum(bool(e.picture) for side in inputs.values() for e in side))
                 return loss
 
         fixed = {"bf16": bench.in_bf16, "use_cpu": bench.model.device.type == "cpu", "max_steps": bench.workload.steps}
@@ -109,7 +112,7 @@ class _Race:
 
     def result(self, case: str) -> Result:
         bench, accounts = self.bench, self.bench.meter.accounts
-        whole = accounts["reference"].seconds * self.steps / self.sampled
+        whole = accounts["reference"].seconds * sum(self.image_rows) / sum(self.image_rows[:: bench.workload.stride])
         loss_gap, gradient_gap = max(self.loss_gaps), max(self.gradient_gaps, default=None)
         gradients = "" if gradient_gap is None else f", gradients within {gradient_gap:.1%}"
         return compared(case, accounts["ours"], accounts["reference"], whole, peak_flops(bench.model.device)) | {
