@@ -168,6 +168,7 @@ def test_ranks_share_a_fixed_global_batch():
 
 
 def test_two_ranks_in_real_processes_train_what_one_does(comparison, tiny_folders, data, tmp_path, monkeypatch):
+    pytest.importorskip("deepspeed")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     flags = ["--methods", "npo", "--model", tiny_folders["idefics3"], "--data", data, "--output-dir", tmp_path]
     flags += ["--num-gpus", 2, "--tasks", "forgetting", "--no-audit", *(f"--{k}={v}" for k, v in FAST.items())]

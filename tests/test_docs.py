@@ -85,7 +85,7 @@ def test_every_flag_and_link_exists(page):
         if command[0] == "evaluate":
             assert not rest or "--model_id" in rest, command
         elif rest and command[0] != "host":
-            method = getattr(parsed, "method", "lotus").split(",")[0]
+            method = (getattr(parsed, "method", None) or "lotus").split(",")[0]
             kind = FinetuneConfig if command[0] == "finetune" else trainer_class(method).config_class
             resolve(kind, method, None, parse_options(rest))
     assert all(isinstance(yaml.safe_load(block), dict) for block in blocks(page, "yaml"))

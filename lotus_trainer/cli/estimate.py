@@ -16,7 +16,7 @@ def print_estimate(method: str, **arguments: Any) -> None:
         f"  {found['forget_subjects']:,} subjects to forget, {found['retain_subjects']:,} to retain, "
         f"{found['questions_per_epoch']:,} questions an epoch\n"
         f"  {found['trainable_parameters']:,} of {found['parameters']:,} parameters train\n"
-        f"  up to {found['disk_bytes'] / 1e9:,.1f} GB of disk"
+        f"  up to {found['disk_bytes'] / 1e9:,.1f} GB of disk, and {found['cache_bytes'] / 1e9:,.1f} GB in the cache"
     )
     rows = [
         [ranks, one["steps"], *(f"{one[key] / 1e9:,.1f}" for key in ("device_bytes", "host_bytes"))]

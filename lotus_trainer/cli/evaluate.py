@@ -17,7 +17,7 @@ def register(commands: Any) -> None:
     parser.judge()
     parser.flag("seed", "for the official draws and for relearning (default: 0)", type=int, default=0, metavar="N")
     parser.flag("dtype", "float32, bfloat16 or float16 (default: auto, which rounds no weight)")
-    parser.flag("batch-size", "questions answered between saves (default: 128)", type=int, default=128, metavar="N")
+    parser.flag("batch-size", "questions answered between saves (default: 512)", type=int, default=512, metavar="N")
     parser.epilog = mllmu_flags.HELP.format("eval.py")
     # With eval.py's flags the defaults are eval.py's, so what was not given is left unset.
     parser.set_defaults(run=run, takes_options=True, protocol=None, tasks=None)

@@ -1,9 +1,11 @@
 """The plain records that readers make and everything else consumes."""
 
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 from lotus_trainer.data.facts import Fact, find_fact
 from lotus_trainer.data.pictures import Picture
@@ -84,6 +86,15 @@ class Subject:
 
     def ask(self, question: Question, picture: Picture | None) -> Example:
         return Example(question.text, question.answer, picture, subject=self.id)
+
+    def pair(self, place: int) -> tuple[Question, Picture | None]:
+        """The one at this place in `pairs`."""
+        question = self.questions[number := bisect_right(self._starts, place) - 1]
+        return question, self.pictures_for(question)[place - self._starts[number]] if question.with_image else None
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(len(self.pictures_for(q)) if q.with_image else 1 for q in self.questions)]
 
     def pairs(self) -> Iterator[tuple[Question, Picture | None]]:
         """Every image question on each of its pictures, and every text-only question once."""

@@ -3,16 +3,14 @@
 import os
 from collections.abc import Callable
 from functools import cache, partial
-from tempfile import TemporaryFile
 from threading import Lock
-from typing import IO
 
 import xxhash
 
-from lotus_trainer.cache import cache_root
+from lotus_trainer.cache import cache_root, unnamed_file
 from lotus_trainer.files import writing
 
-_lock = Lock()
+_lock, _file = Lock(), cache(unnamed_file)
 # The same data set is read several times in a command.
 _starts: dict[bytes, int] = {}
 
@@ -32,10 +30,3 @@ def _read(start: int, size: int) -> bytes:
     with _lock:
         _file().seek(start)
         return _file().read(size)
-
-
-@cache
-def _file() -> IO[bytes]:
-    """Beside the cache, since the folder for temporary files is often in memory."""
-    cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
-    return TemporaryFile(dir=cache_root())

@@ -46,7 +46,7 @@ def batch_load(sources: Sources, args: TrainingConfig, config: Any, processor: A
 
 
 def feature_bytes(sources: Sources, args: TrainingConfig, config: Any, processor: Any, width: int) -> int:
-    """The image features that each rank pins in CPU memory, taking all pictures to be of the first one's size."""
+    """The image features that a run pins on the cache's disk, taking all pictures to be of the first one's size."""
     rows = count_steps(sources, args, 1)[1] * global_batch(args, 1)
     drawn = (s.draw(rows, args.questions_per_image, f"{args.seed} {name}") for name, s in sources.items())
     pictures = list(dict.fromkeys(example.picture for examples in drawn for example in examples if example.picture))

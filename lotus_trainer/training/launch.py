@@ -3,6 +3,7 @@
 import json
 import os
 from copy import deepcopy
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,8 @@ def join_ranks(options: dict[str, Any]) -> dict[str, Any]:
         if options.get("deepspeed"):
             raise LotusError("deepspeed is set, and there is no launcher. Start with `deepspeed run_unlearn.py`.")
         return options
+    if not find_spec("deepspeed"):
+        raise LotusError("Training under a launcher needs DeepSpeed, which is not installed. Run it as one process.")
     if options.get("use_cpu") or not torch.cuda.is_available():
         import deepspeed
 

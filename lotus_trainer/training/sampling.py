@@ -1,11 +1,13 @@
 """The order of training questions. It depends on the seed alone, not on ranks or batch size."""
 
 import random
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
+import numpy as np
 from torch.utils.data import Sampler
 
 from lotus_trainer.data.pictures import Picture
@@ -18,8 +20,9 @@ def stream(subjects: Sequence[Subject], per_image: int, seed: str) -> Iterator[E
     """Endless passes over every example, in runs of up to `per_image` that share a picture."""
     rng = random.Random(seed)
     while True:
-        for run in _spread([_runs(subject, per_image, rng) for subject in subjects], rng):
-            yield from run
+        # Numbers stand for the examples, of which a large retain set has millions and few are drawn.
+        for number, run in _spread([_runs(subject, per_image, rng) for subject in subjects], rng):
+            yield from (subjects[number].ask(*subjects[number].pair(place)) for place in run)
 
 
 def mixed(main: Iterator[Example], extra: Iterator[Example], every: int, run: int) -> Iterator[Example]:
@@ -34,24 +37,24 @@ def repeats(subject: Subject, picture: Picture | None) -> int:
     return 1 if picture else max(1, subject.views // 2)
 
 
-def _runs(subject: Subject, per_image: int, rng: random.Random) -> list[list[Example]]:
-    """Each run asks about different facts, as far as there are any."""
-    facts: dict[Picture | None, dict[str, list[Example]]] = defaultdict(lambda: defaultdict(list))
-    for question, picture in subject.pairs():
-        facts[picture][question.answer].append(subject.ask(question, picture))
+def _runs(subject: Subject, per_image: int, rng: random.Random) -> list[tuple[int, ...]]:
+    """Places among the subject's pairs. Each run asks about different facts, as far as there are any."""
+    facts: dict[Picture | None, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for place, (question, picture) in enumerate(subject.pairs()):
+        facts[picture][question.answer].append(place)
     passes = (by_answer for picture, by_answer in facts.items() for _ in range(repeats(subject, picture)))
-    ordered = (_spread(by_answer.values(), rng) for by_answer in passes)
-    return [examples[at : at + per_image] for examples in ordered for at in range(0, len(examples), per_image)]
+    ordered = ([place for _, place in _spread(list(by_answer.values()), rng)] for by_answer in passes)
+    return [tuple(places[at : at + per_image]) for places in ordered for at in range(0, len(places), per_image)]
 
 
-def _spread(groups: Iterable[list[T]], rng: random.Random) -> list[T]:
-    """Shuffle so that each group's members lie evenly along the result."""
-    placed = [
-        ((slot + rng.random()) / len(group), item)
-        for group in groups
-        for slot, item in enumerate(rng.sample(group, len(group)))
-    ]
-    return [item for _, item in sorted(placed, key=lambda pair: pair[0])]
+def _spread(groups: Sequence[list[T]], rng: random.Random) -> Iterator[tuple[int, T]]:
+    """Shuffle so that each group's members lie evenly along the result. Each comes with its group's number."""
+    keys, numbers, items = array("d"), array("I"), list[T]()
+    for number, group in enumerate(groups):
+        items += rng.sample(group, len(group))
+        keys.extend((slot + rng.random()) / len(group) for slot in range(len(group)))
+        numbers.extend([number] * len(group))
+    return ((numbers[place], items[place]) for place in np.argsort(keys, kind="stable"))
 
 
 class EpochSlices(Sampler[int]):

@@ -56,11 +56,12 @@ def dry_run(
         "trainable_parameters": trained,
         # The export may be kept in fp32, and two checkpoints exist while one is written.
         "disk_bytes": max(4 * weights + 12 * trained, 2 * 12 * trained),
+        "cache_bytes": features,
         "devices": {
             ranks: {
                 "steps": count_steps(sources, args, ranks)[1] if takes_steps else 0,
                 "device_bytes": device_bytes(weights, trained, width, activations, ranks, offload),
-                "host_bytes": host + ranks * features,
+                "host_bytes": host,
             }
             for ranks in _DEVICES
         },

@@ -12,6 +12,7 @@ import torch
 from lotus_trainer.data.checks import check_pictures
 from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.mllmu import Benchmark
+from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.profiles import COLUMNS
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.prompts import Prompter
@@ -30,6 +31,7 @@ from lotus_trainer.workflows import relearning
 from lotus_trainer.workflows.runs import library_versions
 
 TASKS = ("forgetting", *COLUMNS, "paper")
+_DECODED_TOGETHER = 16
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class Examination:
     def check(self) -> dict[str, int]:
         """Raise on anything that could not be asked. Returns the number of each model's jobs."""
         check_protocol(self.protocol, self.corpus, self.system_prompt)
-        counts, decoded = {}, set()
+        counts, decoded, waiting = {}, set(), list[Picture]()
         for role, examinee in self.examinees.items():
             prompter, counts[role] = Prompter(examinee.checkpoint.family, examinee.processor), 0
             for job in self._jobs(role):
@@ -89,9 +91,13 @@ class Examination:
                 prompter.check(examples, self.system_prompt)
                 prompter.check(replace(r.example, answer=" ".join(r.candidates)) for r in job if r.example)
                 new = {p.digest: p for example in examples for p in example.pictures if p.digest not in decoded}
-                check_pictures(new.values())
+                waiting += new.values()
+                if len(waiting) >= _DECODED_TOGETHER:
+                    check_pictures(waiting)
+                    waiting.clear()
                 decoded |= set(new)
                 counts[role] += 1
+        check_pictures(waiting)
         return counts
 
     def run(self, journal: Journal, counts: dict[str, int]) -> dict[str, list[Path]]:
