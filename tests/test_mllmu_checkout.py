@@ -42,7 +42,7 @@ def fresh_imports():
 )
 def test_our_methods_are_found_whatever_its_folder_holds(tmp_path, monkeypatch, fresh_imports, files):
     # An editable install is searched after every folder on the path, even one with no __init__.py.
-    others = [entry for entry in sys.path if not Path(entry, "baselines").is_dir()]
+    others = [entry for entry in sys.path if Path(entry).resolve() != PROJECT]
     monkeypatch.setattr(sys, "path", [str(make_checkout(tmp_path, files)), *others])
     assert Path(inspect.getfile(trainer_class("ga"))).resolve() == PROJECT / "baselines/ga.py"
     assert trainer_class("ga") is trainer_class("ga")
