@@ -175,7 +175,7 @@ def _objective_alone(bench: Bench, trainer: Any, batch: Batch) -> None:
 
     with bench.meter.side("objective"):
         terms = trainer.objective(Cut(), batch["forget"], batch["retain"])
-        (terms.retain + terms.pruning + terms.transport + terms.refusal + terms.drift + terms.restraint).backward()
+        terms.total(trainer.args).backward()
 
 
 def _gap(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> float:

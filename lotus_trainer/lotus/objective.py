@@ -1,6 +1,5 @@
 """The terms of Eq. 8, for any `Scorer`."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from lotus_trainer.data.records import Example, Split
 from lotus_trainer.engine.scorer import Scored, Scorer, cross_entropy
+from lotus_trainer.grouping import grouped
 from lotus_trainer.lotus.anchors import Identity, Strangers, find_identities, template_states
 from lotus_trainer.lotus.geometry import distance, euclidean, exterior_angle, half_aperture, hinge
 from lotus_trainer.lotus.settings import LotusSettings
@@ -66,7 +66,8 @@ class Objective:
         self.identities: dict[Example, Identity] = {}
         self._moves_states = bool(settings.pruning_weight or settings.transport_weight or settings.restraint_weight)
         if settings.features == "identity" and self._moves_states:
-            asked, strangers = _by_subject(forget), Strangers.choose(split, settings.strangers, seed, swap_questions)
+            asked = grouped(forget, lambda example: example.subject)
+            strangers = Strangers.choose(split, settings.strangers, seed, swap_questions)
             for subject in progress("Finding identity tokens", [s for s in split.forget if s.id in asked]):
                 self.identities |= find_identities(
                     frozen, subject, asked[subject.id], strangers, settings.identity_threshold
@@ -166,10 +167,3 @@ class Objective:
 
     def _scaled(self, states: Tensor) -> Tensor:
         return states.to(self.templates) / self.scale
-
-
-def _by_subject(examples: Sequence[Example]) -> dict[str, list[Example]]:
-    groups = defaultdict(list)
-    for example in examples:
-        groups[example.subject].append(example)
-    return groups
