@@ -35,12 +35,13 @@ def _print_forgetting(columns: Mapping[str, tuple[Results, str]]) -> None:
     """Each column is a results.json, and the modality to show from it."""
     rows: list[list[str]] = []
     for split, metrics in labels.FORGETTING.items():
-        rows.append([labels.PEOPLE[split]])
+        section = []
         for metric, label in metrics.items():
             found = [_figure(results, split, metric, modality) for results, modality in columns.values()]
             if shown := next(filter(None, found), None):
-                rows.append([f"  {label}", *map(_cell, found), shown["questions"]])
-    if len(rows) > len(labels.FORGETTING):
+                section.append([f"  {label}", *map(_cell, found), shown["questions"]])
+        rows += [[labels.PEOPLE[split]], *section] if section else []
+    if rows:
         print_table(["% (95% interval)", *columns, "Questions"], rows)
     if chance := _figure(next(iter(columns.values()))[0], "forget", "forced_leak_by_chance", "all"):
         print(f"Forced leak ranks the true value after the answer's own opening; chance is {chance['value']:.0%}.")
