@@ -68,7 +68,10 @@ class PlainGenerator:
                     found += [gap] * (other == opening)
                 # An opening that both answers have explains no difference, unless ours ends inside a word of theirs.
                 elif rival != own and other.startswith(opening):
-                    found += [gap] * (other == opening or not written.text.startswith(opening))
+                    # Answers are stripped, so a blank token leaves no trace, and can count only where they part.
+                    blank = opening == self._text(written.tokens[:step])
+                    parts_here = blank and not other.startswith(self._text(written.tokens[: step + 1]))
+                    found += [gap] * (parts_here or other == opening or not written.text.startswith(opening))
         return min(found)
 
     def _text(self, tokens: list[int]) -> str:
