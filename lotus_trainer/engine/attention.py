@@ -3,7 +3,8 @@
 Each query has a place, and each key an interval of places that see it. transformers calls `attend` from every layer.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,9 +17,11 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-_NAME = "lotus_blocks"
+_NAME, _TOWER = "lotus_blocks", "lotus_tower"
 # Keys are read in place, and masked, when this share of their range is needed. Otherwise they are gathered.
 _DENSE = 0.8
+# At once. All of a large picture's scores would take gigabytes.
+_TOWER_QUERIES = 256
 # cuDNN plans anew for every length, and no two blocks have the same.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -102,6 +105,32 @@ def attend(
     return torch.cat(outputs)[None], None
 
 
+@contextmanager
+def faster_tower(model: Any) -> Iterator[None]:
+    """Inside, a tower in bf16 on a CPU attends in steps."""
+    config = model.config.vision_config
+    before = config._attn_implementation
+    if model.device.type == "cpu" and model.dtype == torch.bfloat16:
+        config._attn_implementation = _TOWER
+    try:
+        yield
+    finally:
+        config._attn_implementation = before
+
+
+def _attend_to_all(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    if attention_mask is not None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    queries, keys, values = (part.flatten(0, 1).contiguous() for part in (query, key, value))
+    outputs = [
+        _in_steps(block, keys, values, None, options["scaling"], options["dropout"]).transpose(0, 1)
+        for block in queries.split(_TOWER_QUERIES, 1)
+    ]
+    return torch.cat(outputs).unflatten(1, query.shape[:2]).transpose(0, 1).contiguous(), None
+
+
 def _picked(states: Tensor, blocks: list[Block]) -> Iterable[Tensor]:
     """Each block's keys or values, from (heads, tokens, size)."""
     states = states.contiguous()
@@ -124,13 +153,14 @@ def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: flo
     return output.squeeze(0)
 
 
-def _in_steps(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float, dropout: float) -> Tensor:
+def _in_steps(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scaling: float, dropout: float) -> Tensor:
     """On a CPU in bf16, two matrix products take less than half the time of the fused kernel."""
-    grouped = (query * scaling).reshape(len(key), -1, query.shape[-1])
-    scores = (grouped @ key.mT).view(len(query), *mask.shape) + mask
-    weights = drop(scores.softmax(-1), dropout).view(len(key), -1, mask.shape[1])
-    return (weights @ value).view(query.shape)
+    scores = (query * scaling).reshape(len(key), -1, query.shape[-1]) @ key.mT
+    if mask is not None:
+        scores = (scores.view(len(query), *mask.shape) + mask).view(scores.shape)
+    return (drop(scores.softmax(-1), dropout) @ value).view(query.shape)
 
 
-AttentionInterface.register(_NAME, attend)
-AttentionMaskInterface.register(_NAME, sdpa_mask)
+for name, function in {_NAME: attend, _TOWER: _attend_to_all}.items():
+    AttentionInterface.register(name, function)
+    AttentionMaskInterface.register(name, sdpa_mask)

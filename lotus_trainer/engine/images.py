@@ -17,6 +17,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from lotus_trainer.data.pictures import Picture
+from lotus_trainer.engine.attention import faster_tower
 from lotus_trainer.engine.store import PinnedFiles, SharedFiles
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.base import Family
@@ -24,7 +25,7 @@ from lotus_trainer.files import digest
 from lotus_trainer.progress import progress
 
 # Raise this when the same key would give other features, as after a change to `Picture.open`.
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
 # Pictures whose features stay in memory, and pictures that are decoded ahead of the tower.
 _RECENT, _AHEAD = 64, 8
 
@@ -138,6 +139,7 @@ class ImageEncoder:
         inputs = processed(self._processor, picture, opened).to(model.device)
         with (
             torch.autocast(model.device.type, enabled=False),
+            faster_tower(model),
             model.get_submodule(family.projector).register_forward_pre_hook(lambda _, given: seen.append(given[0])),
         ):
             features = family.image_features(model, [inputs])
