@@ -49,5 +49,5 @@ class MANU(Pruner):
 
         readers = [mlp[-1] for mlp in self.engine.family.mlps(self.model, part)]
         with tallied(readers, measure, outputs=False, by_position=False) as tallies:
-            self.run(examples, part, with_images)
+            self.run(examples, part, with_images, tallies)
         return torch.cat([tally.means for tally in tallies], dim=1)

@@ -25,7 +25,7 @@ class OfficialMANU(Pruner):
 
     def _importances(self, maps: list[nn.Linear], examples: Sequence[Example], part: Part) -> list[Tensor]:
         with tallied(maps, _measure, outputs=True, by_position=True) as tallies:
-            self.run(examples, part, with_images=False)
+            self.run(examples, part, with_images=False, tallies=tallies)
         return [_statistics(tally) for tally in tallies]
 
 

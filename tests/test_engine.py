@@ -11,6 +11,7 @@ from lotus_trainer import LotusError
 from lotus_trainer.data.records import Example
 from lotus_trainer.engine.attention import blocks_of
 from lotus_trainer.engine.engine import Engine
+from lotus_trainer.engine.images import processed
 from lotus_trainer.engine.pace import Pace
 from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.engine.scorer import cross_entropy
@@ -126,6 +127,19 @@ def test_a_shared_opening_is_read_once_for_all_answers_and_the_model_still_works
     assert PlainScorer(model, processor).generate(requests, 1) == expected
 
 
+def test_a_tower_in_bf16_gives_transformers_features_and_keeps_its_attention(
+    family, tiny_folders, load, noise_picture, monkeypatch
+):
+    monkeypatch.setattr("lotus_trainer.engine.attention._TOWER_QUERIES", 3)
+    (model, processor), picture = load(tiny_folders[family], torch.bfloat16), noise_picture(96, 64)
+    engine, products = Engine(model, processor, use_disk=False), []
+    monkeypatch.setattr("lotus_trainer.engine.attention.drop", lambda weights, _: products.append(1) or weights)
+    ours = engine.images[picture].features.float()
+    assert products and model.config.vision_config._attn_implementation == "sdpa"
+    exact = engine.family.image_features(model.float(), [processed(processor, picture)])
+    assert (ours - exact).norm() < 0.03 * exact.norm()
+
+
 def test_the_picture_changes_the_scores(pair, examples):
     first, second = Engine(*pair).score([examples[0], replace(examples[0], picture=examples[2].picture)])
     assert (first.logprobs - second.logprobs).abs().max() > 0.01
@@ -221,10 +235,13 @@ def test_every_token_sees_exactly_its_own_prefix(seed):
     for tree in grow_trees(paths, None, rng.choice([1, 10, 1000])):
         runs, every = runs_of(tree.seen_from(), rng.choice([1, 4, 100])), torch.arange(len(tree.ids))
         blocks = blocks_of(runs, tree.seen_from(), torch.device("cpu"), torch.float32)
+        shares = tree.shares()
         sees = [every[block.keys][row == 0] for block in blocks for row in block.mask]
         for index, branch in tree.branches.items():
             found.append(index)
             for depth, at in enumerate(branch.last_tokens):
                 assert [tree.ids[j] for j in sees[at]] == list(paths[index][: depth + 1])
                 assert tree.positions[at][0] == depth
+                sharing = sum(at in other.last_tokens for other in tree.branches.values())
+                assert [int(part[at]) for part in shares] == [depth, sharing]
     assert sorted(found) == list(range(25))

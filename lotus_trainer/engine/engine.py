@@ -72,16 +72,23 @@ class Engine:
         for example in examples:
             self._tokens(example, new_tokens)
 
-    def score(self, examples: Sequence[Example], layer: Layer = None, distributions: bool = False) -> list[Scored]:
+    def score(
+        self,
+        examples: Sequence[Example],
+        layer: Layer = None,
+        distributions: bool = False,
+        before_pass: Callable[[Tree], None] = lambda _: None,
+    ) -> list[Scored]:
         """With gradients on, this is exactly one forward pass, as ZeRO-3 and DDP need on every rank."""
         if self._filler and not any(example.picture for example in examples):
-            return self.score([*examples, self._filler], layer, distributions)[:-1]
+            return self.score([*examples, self._filler], layer, distributions, before_pass)[:-1]
         self.images.prepare(picture for example in examples for picture in example.pictures)
         tokens = [self._tokens(example) for example in examples]
         paths, pictures = self._paths(examples, [t.prompt + t.answer[:-1] for t in tokens])
         row_tokens = math.inf if torch.is_grad_enabled() else self._pace.pass_tokens
         scored: dict[int, Scored] = {}
         for tree in grow_trees(paths, self._image_of(pictures), row_tokens):
+            before_pass(tree)
             scored |= self._score_tree(tree, pictures, tokens, layer, distributions)
         return [scored[index] for index in range(len(examples))]
 

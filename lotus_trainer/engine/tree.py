@@ -77,6 +77,13 @@ class Tree:
         self._close(0)
         return torch.stack([torch.arange(len(self.ids)), torch.tensor(self._subtree_ends)])
 
+    def shares(self) -> tuple[Tensor, Tensor]:
+        """Each token's index in the sequences that hold it, and their number."""
+        seen_from = self.seen_from()
+        last_tokens = torch.tensor([branch.last_tokens[-1] for branch in self.branches.values()]).sort().values
+        first, stop = torch.searchsorted(last_tokens, seen_from)
+        return seen_from[0] - _unseen(seen_from), stop - first
+
     def _close(self, keep: int) -> None:
         for step in self._open[keep:]:
             self._subtree_ends[step.tokens.start : step.tokens.stop] = [len(self.ids)] * len(step.tokens)
@@ -101,14 +108,17 @@ def grow_trees(paths: Sequence[Path], image: ImageOf, row_tokens: float, reserve
 
 def runs_of(seen_from: Tensor, size: int) -> list[Tensor]:
     """A row's indices in runs of about `size`, each begun where its first token has few ancestors to attend to."""
-    index, ends = seen_from
-    # The tokens before each one that it does not see.
-    unseen = torch.bincount(ends, minlength=len(index)).cumsum(0)
+    index, unseen = seen_from[0], _unseen(seen_from)
     cuts, longest = [0], size + size // 4
     while len(index) - cuts[-1] > longest:
         last = cuts[-1] + longest
         cuts.append(last - int(unseen[last - size // 2 : last + 1].flip(0).argmax()))
     return list(index.tensor_split(cuts[1:]))
+
+
+def _unseen(seen_from: Tensor) -> Tensor:
+    """How many of the tokens before each one it does not see."""
+    return torch.bincount(seen_from[1]).cumsum(0)[:-1]
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -10,9 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from lotus_trainer.data.records import Example, Split, examples_of
+from lotus_trainer.engine.activations import Tally
 from lotus_trainer.engine.engine import Engine
+from lotus_trainer.engine.tree import Tree
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.base import Part
+from lotus_trainer.grouping import grouped
 from lotus_trainer.progress import progress
 from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.settings import option, require
@@ -53,6 +56,7 @@ class Pruner(Method):
         sources = self.sources(self.args, forget, retained)
         check_sources(sources)
         self.forget, self.retain = (self.prompted(examples_of(s.subjects), self.args) for s in sources.values())
+        # It outlives the tower's pruning, so it must not write to the shared cache.
         self.engine = Engine(self.model, self._processor, use_disk=False)
         self.exporter = Exporter(self.engine, self.model, self._processor, self.forget)
         self.exporter.source, self.exporter.method = given.checkpoint, type(self).__name__
@@ -66,17 +70,24 @@ class Pruner(Method):
         """For each group of maps that make the same neurons, those neurons' scores."""
         raise NotImplementedError
 
-    def run(self, examples: Sequence[Example], part: Part, with_images: bool) -> None:
-        """A forward pass for each picture through the tower, or for each example through the language model."""
+    def run(self, examples: Sequence[Example], part: Part, with_images: bool, tallies: Sequence[Tally]) -> None:
+        """Each picture through the tower, or each example through the language model."""
         shown = [example for example in examples if example.picture]
         if part == "tower":
             fresh = Engine(self.model, self._processor, use_disk=False).images
             for picture in progress("Reading the tower", dict.fromkeys(e.picture for e in shown if e.picture)):
                 fresh.features([picture])
             return
+
+        def announce(tree: Tree) -> None:
+            shares = tree.shares()
+            for tally in tallies:
+                tally.shares = shares
+
         asked = shown if with_images else dict.fromkeys(replace(example, picture=None) for example in examples)
-        for example in progress("Reading the language model", asked):
-            self.engine.score([example])
+        engine, groups = Engine(self.model, self._processor), grouped(asked, lambda e: e.picture or e.subject)
+        for together in progress("Reading the language model", groups.values()):
+            engine.score(together, before_pass=announce)
 
     @torch.no_grad()
     def train(self, resume_from_checkpoint: object = None) -> None:
