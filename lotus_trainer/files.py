@@ -30,6 +30,12 @@ UNLEARNED = "unlearned"
 FIGURES = ("tradeoff", "losses", "tsne", "geometry", "layers")
 
 
+def run_record(folder: Path) -> Path:
+    """Where run.json would be, for a run's folder or its model/."""
+    inside = folder.resolve().name == "model" and not (folder / "run.json").is_file()
+    return (folder.resolve().parent if inside else folder) / "run.json"
+
+
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder at. It replaces `target` only if the block succeeds."""

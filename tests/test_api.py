@@ -6,7 +6,7 @@ import pytest
 from cases import SGD, largest_change, quick, weights
 from datasets import Dataset, Image
 from peft import LoraConfig
-from tables import HEADER, ROWS, write_table
+from tables import HEADER, ROWS, photo, write_table
 from transformers import AutoModelForImageTextToText, AutoTokenizer, TrainerCallback
 
 from lotus_trainer import LotusConfig, LotusError, LotusTrainer, purge, unlearn
@@ -81,3 +81,9 @@ def test_mistakes_are_named(model, args, sides):
     ]:
         with pytest.raises(LotusError, match=saying):
             LotusTrainer(model, args, **sides | change)
+
+
+def test_an_image_saved_again_is_found_in_both_sets(model, args, sides, tmp_path):
+    photo(0).save(tmp_path / "photos/1.png", "BMP")
+    with pytest.raises(LotusError, match=r"same image is in both sets.*0\.png.*1\.png"):
+        LotusTrainer(model, args, **sides)

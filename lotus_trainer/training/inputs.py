@@ -6,9 +6,8 @@ from typing import Any
 
 from peft import PeftModel
 
-from lotus_trainer.data.checks import check_split
 from lotus_trainer.data.records import PhotoQuestion, Split, examples_of
-from lotus_trainer.data.table.dataset import as_subjects
+from lotus_trainer.data.table.dataset import as_split
 from lotus_trainer.engine.prompts import Prompter
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.checkpoint import Checkpoint
@@ -34,8 +33,7 @@ def unlearning_inputs(
     """All is checked before a named model loads."""
     if not isinstance(args := args or method.config_class(), method.config_class):
         raise LotusError(f"args is a {type(args).__name__}. Give {method.__name__} a {method.config_class.__name__}.")
-    split = Split(as_subjects(forget, "forget"), as_subjects(retain, "retain"))
-    check_split(split)
+    split = as_split(forget, retain)
     checkpoint = Checkpoint.find(model) if isinstance(model, str | Path) else None
     config = checkpoint.config() if checkpoint else model.config
     family = family_of(config.model_type)

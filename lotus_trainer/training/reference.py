@@ -1,18 +1,15 @@
 """The model as it was before training. The data is fixed, so its scores are taken once and no copy is kept."""
 
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from os import SEEK_END
 
 import torch
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from lotus_trainer.cache import cache_root, unnamed_file
 from lotus_trainer.data.records import Example
+from lotus_trainer.data.spool import Reader, Spool
 from lotus_trainer.engine.scorer import Scored, Scorer
-from lotus_trainer.files import writing
 from lotus_trainer.progress import progress
 
 _CHUNK = 128
@@ -22,28 +19,22 @@ class _StoredScores(Mapping[Example, Scored]):
     """On disk: an answer's states are about 100 kB at 7B, and a run may draw hundreds of thousands."""
 
     def __init__(self) -> None:
-        self._places: dict[Example, tuple[int, int]] = {}
-        self._file = unnamed_file()
-        weakref.finalize(self, self._file.close)
+        self._spool, self._readers = Spool(), dict[Example, Reader]()
 
     def add(self, example: Example, scored: Scored) -> None:
         parts = {"tokens": torch.tensor(scored.tokens), "logprobs": scored.logprobs, "states": scored.states}
         content = save({name: part.cpu().contiguous() for name, part in parts.items()})
-        with writing(cache_root()):
-            self._places[example] = self._file.seek(0, SEEK_END), self._file.write(content)
-            self._file.flush()
+        self._readers[example] = self._spool.add(content)
 
     def __getitem__(self, example: Example) -> Scored:
-        start, size = self._places[example]
-        self._file.seek(start)
-        parts = load(self._file.read(size))
+        parts = load(self._readers[example]())
         return Scored(tuple(parts["tokens"].tolist()), parts["logprobs"], parts["states"], None)
 
     def __iter__(self) -> Iterator[Example]:
-        return iter(self._places)
+        return iter(self._readers)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._readers)
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lotus_trainer.errors import LotusError
-from lotus_trainer.files import PARTIAL, UNFINISHED, read_json, remove
+from lotus_trainer.files import PARTIAL, UNFINISHED, read_json, remove, run_record
 from lotus_trainer.ranks import on_first_rank
 from lotus_trainer.training.export import Exporter
 
@@ -22,8 +22,8 @@ def save_model(exporter: Exporter, model: Any, args: Any, output_dir: str | Path
 
 
 def _occupied(folder: Path) -> bool:
-    run = folder.resolve().parent if folder.resolve().name == "model" else folder
-    if (run / "run.json").exists() and run.name != UNFINISHED:
+    run = (record := run_record(folder)).parent
+    if record.exists() and run.name != UNFINISHED:
         raise LotusError(f"{run} is a command's run, whose record would not fit this model. Name another folder.")
     # Other weights would load in place of these, or be published with them.
     for other in (path for pattern in ("adapter_config.json", "pytorch_model*.bin") for path in folder.glob(pattern)):

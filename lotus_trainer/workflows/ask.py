@@ -10,7 +10,7 @@ from lotus_trainer.engine.scorer import Reply
 from lotus_trainer.errors import LotusError
 from lotus_trainer.families.checkpoint import Checkpoint, default_device
 from lotus_trainer.workflows.demo_assets import demo_vanilla
-from lotus_trainer.workflows.lineage import Lineage
+from lotus_trainer.workflows.lineage import Lineage, system_prompt_of
 
 
 def ask(
@@ -30,7 +30,7 @@ def ask(
         picture.open()
     checkpoint, device = Checkpoint.find(model or demo_vanilla(), processor), default_device()
     loaded, lineage = checkpoint.load_processor(), Lineage.of(model) if model else None
-    system = (lineage.system_prompt if lineage and system_prompt is None else system_prompt) or ""
+    system = system_prompt_of(lineage, system_prompt)
     Prompter(checkpoint.family, loaded).check((), system)
     engine = Engine(checkpoint.load_model(checkpoint.dtype("auto", device), device), loaded, use_disk=False)
     return engine.generate([Example(question, picture=picture, system=system)], max_new_tokens)[0]

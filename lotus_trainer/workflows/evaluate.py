@@ -24,7 +24,7 @@ from lotus_trainer.ranks import from_all_ranks, join_loosely, on_first_rank
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.examination import TASKS, Examination, Examinee
 from lotus_trainer.workflows.folder import check_shared, choose_folder, locked, refuse_products
-from lotus_trainer.workflows.lineage import Lineage, absolute, data_origin
+from lotus_trainer.workflows.lineage import Lineage, absolute, data_origin, system_prompt_of
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
 _CHOICES = {"protocol": ("strict", "official"), "dtype": ("auto", "float32", "bfloat16", "float16"), "task": TASKS}
@@ -73,8 +73,7 @@ def evaluate(
         with timed("checks"):
             model, named = inputs_or_demo(model, DataName(data, forget_ratio, forget), new_request=False)
             corpus, lineage = named.open(with_tasks=True), Lineage.of(model)
-            if system_prompt is None and lineage and protocol != "official":
-                system_prompt = lineage.system_prompt
+            system_prompt = system_prompt_of(lineage, system_prompt, protocol)
             taught = _taught(corpus, lineage, audit, as_vanilla)
             original = lineage.original if lineage and audit and not (vanilla or as_vanilla) else None
             if original and not original["source"]:
@@ -83,7 +82,7 @@ def evaluate(
             examinees = {role: _examinee(source, processor, dtype) for role, source in sources.items() if source}
             if original and examinees["vanilla"].weights_digest != original["digest"]:
                 raise LotusError(f"{original['source']} has changed since it was unlearned. Give --vanilla.")
-            examination = Examination(corpus, taught, examinees, protocol, tasks, audit, seed, system_prompt or "")
+            examination = Examination(corpus, taught, examinees, protocol, tasks, audit, seed, system_prompt)
             counts = on_first_rank(examination.check)
             on_first_rank(lambda: _claim(held, folder, judge, overwrite))
             check_shared(folder)

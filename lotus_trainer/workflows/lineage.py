@@ -10,7 +10,7 @@ from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.finding import DataName
 from lotus_trainer.data.records import Split, Subject
 from lotus_trainer.errors import LotusError, first_line
-from lotus_trainer.files import digest
+from lotus_trainer.files import digest, run_record
 from lotus_trainer.progress import say
 
 # What run.json calls the two kinds of fine-tuning.
@@ -42,9 +42,7 @@ class Lineage:
     @classmethod
     def of(cls, model: str | Path) -> "Lineage | None":
         """`model` is a run's folder or its model/. Any other model has no record."""
-        folder = Path(model).expanduser()
-        inside = folder.resolve().name == "model" and not (folder / "run.json").is_file()
-        path = (folder.resolve().parent if inside else folder) / "run.json"
+        path = run_record(Path(model).expanduser())
         return cls.read(path) if path.is_file() else None
 
     @classmethod
@@ -88,6 +86,12 @@ class Lineage:
                 f"By {self.path}, this model was not made to forget subject {others[0]}, who is in this forget set. "
                 f"Its own is {self.data.flags() or 'purged from that file'}."
             )
+
+
+def system_prompt_of(lineage: Lineage | None, given: str | None, protocol: str = "strict") -> str:
+    """The one that is given, or else the one that the model was trained with. The official prompts have none."""
+    inherited = lineage.system_prompt if lineage and protocol != "official" else None
+    return (inherited if given is None else given) or ""
 
 
 def absolute(source: str | Path) -> str:

@@ -24,7 +24,7 @@ from lotus_trainer.workflows.contestant import Contestant
 from lotus_trainer.workflows.evaluate import checked_tasks, data_record, evaluate
 from lotus_trainer.workflows.examination import check_protocol
 from lotus_trainer.workflows.exhibits import save_states
-from lotus_trainer.workflows.lineage import Lineage, absolute
+from lotus_trainer.workflows.lineage import Lineage, absolute, system_prompt_of
 from lotus_trainer.workflows.train import unlearn
 
 VANILLA = "vanilla"
@@ -85,9 +85,7 @@ class Testbed:
 
     @property
     def _system_prompt(self) -> str:
-        if self.rules.system_prompt is None and self.lineage and self.rules.protocol != "official":
-            return self.lineage.system_prompt or ""
-        return self.rules.system_prompt or ""
+        return system_prompt_of(self.lineage, self.rules.system_prompt, self.rules.protocol)
 
     def check(self, folder: Path, contestant: Contestant | None) -> bool:
         """Whether the run in this folder has yet to train. With no contestant, it is vanilla's evaluation."""

@@ -4,14 +4,23 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from lotus_trainer.data.checks import check_pictures
-from lotus_trainer.data.records import Subject
+from lotus_trainer.data.checks import check_pixels, check_split
+from lotus_trainer.data.records import Split, Subject
 from lotus_trainer.data.table.formats import check_rows, known_columns, numbered
 from lotus_trainer.data.table.rows import checked_rows, subjects_of
 from lotus_trainer.errors import LotusError
 
 
-def as_subjects(given: Iterable[Any] | None, side: str) -> tuple[Subject, ...]:
+def as_split(forget: Iterable[Any] | None, retain: Iterable[Any] | None) -> Split:
+    """Checked. Subjects come from a corpus, which has decoded their pictures already."""
+    split = Split(_subjects(forget, "forget"), _subjects(retain, "retain"))
+    check_split(split)
+    if not all(isinstance(given, list | tuple) for given in (forget, retain)):
+        check_pixels(split)
+    return split
+
+
+def _subjects(given: Iterable[Any] | None, side: str) -> tuple[Subject, ...]:
     """`side` is forget or retain. Subjects pass as they are, and paths start from the working directory."""
     from datasets import ClassLabel, Dataset, Image
 
@@ -35,5 +44,4 @@ def as_subjects(given: Iterable[Any] | None, side: str) -> tuple[Subject, ...]:
         raise LotusError(
             f"{stray[0].where}: the split is {stray[0].split[:60]!r}. Filter the rows, or drop the column."
         )
-    check_pictures(row.picture for row in rows if row.picture)
     return subjects_of(rows)
