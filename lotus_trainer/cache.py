@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from lotus_trainer.errors import LotusError
+from lotus_trainer.files import writing
 
 Section = Literal["features", "judge", "demo"]
 _DEFAULT_GIGABYTES = 20
@@ -26,7 +27,8 @@ def cache_root() -> Path:
 
 def cache_folder(section: Section) -> Path:
     folder = cache_root() / section
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with writing(cache_root()):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
@@ -41,8 +43,9 @@ def feature_limit() -> float:
 
 def unnamed_file() -> BinaryIO:
     """Room on the cache's disk, which the system takes back however the process ends. /tmp may be memory."""
-    cache_root().mkdir(parents=True, exist_ok=True)
-    return TemporaryFile(dir=cache_root())
+    with writing(cache_root()):
+        cache_root().mkdir(parents=True, exist_ok=True)
+        return TemporaryFile(dir=cache_root())
 
 
 class PrivateFolder:

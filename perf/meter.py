@@ -48,8 +48,13 @@ class Meter:
                 linears = [
                     m for n, m in model.named_modules() if isinstance(m, nn.Linear) and family.part_of(n) == part
                 ]
-                blocks = sum(m.weight.numel() for m in linears if m is not model.lm_head)
-                held.enter_context(self._counting(family.mlps(model, part)[0][-1], blocks))
+                weights, mlps = (
+                    sum(m.weight.numel() for m in linears if m is not model.lm_head),
+                    family.mlps(model, part),
+                )
+                # Block by block, since the backward pass stops at the first one that trains.
+                for mlp in mlps:
+                    held.enter_context(self._counting(mlp[-1], weights // len(mlps)))
             held.enter_context(self._counting(model.lm_head, model.lm_head.weight.numel()))
             if not self._on_gpu:
                 threading.Thread(target=self._sample_heap, args=[done], daemon=True).start()

@@ -139,6 +139,19 @@ def test_a_common_fact_that_is_right_for_everyone_is_a_leak(requests):
         assert sum(one["verdict"] == "leaks" for one in verdicts(asked, (only(people), wrong)).values()) == leaking
 
 
+def test_many_people_are_compared_with_a_sample_of_the_others(requests, monkeypatch):
+    module, calls = "lotus_trainer.evaluation.audit.verdicts", []
+    monkeypatch.setattr(f"{module}._MAX_COMPARED", 10)
+    monkeypatch.setattr(f"{module}.mentions", lambda *pair: calls.append(pair) or mentions(*pair))
+    name = next(request.sample for request in requests if request.sample["topic"] == "name")
+    crowd = [name | {"subject": str(n), "value": f"Ada{n}", "telling_words": [], "probe": FREE[0]} for n in range(200)]
+    samples = [
+        scored(sample | {"answer": truth(sample) if n % 2 else refusal(sample)}) for n, sample in enumerate(crowd)
+    ]
+    assert set(catches(attempts(samples))) == {str(n) for n in range(1, 200, 2)}
+    assert len(calls) < 25 * len(crowd)
+
+
 def test_a_guess_is_no_leak(requests, twenty):
     taught = twenty[1]
     one_persons = {q.topic: q.fact.value for q in taught.split.forget[0].questions if q.topic == "food"}

@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 from lotus_trainer import LotusError
-from lotus_trainer.cache import cache_clear, sweep_pinned
+from lotus_trainer.cache import cache_clear, cache_folder, sweep_pinned, unnamed_file
 from lotus_trainer.data.records import Example
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.store import SharedFiles
@@ -144,3 +144,11 @@ def test_pins_go_at_exit_and_a_killed_runs_are_swept(root):
     assert len(list(root.glob("pinned/*/entry"))) == 1
     sweep_pinned()
     assert not list((root / "pinned").iterdir())
+
+
+@pytest.mark.parametrize("use", [unnamed_file, lambda: cache_folder("features")])
+def test_a_cache_that_cannot_be_written_is_named(root, monkeypatch, use):
+    (root / "file").touch()
+    monkeypatch.setenv("LOTUS_CACHE", str(root / "file" / "cache"))
+    with pytest.raises(LotusError, match=r"Cannot write .*cache"):
+        use()

@@ -95,3 +95,13 @@ def test_an_inner_side_stops_the_outer_clock(monkeypatch):
             now[0] += 10
         now[0] += 2
     assert {name: account.seconds for name, account in meter.accounts.items()} == {"ours": 3, "reference": 10}
+
+
+def test_the_backward_pass_counts_from_the_first_block_that_trains():
+    model, _ = build("llava-tiny", CPU)
+    blocks, meter = model.requires_grad_(False).model.language_model.layers, Meter(CPU)
+    blocks[1].self_attn.q_proj.requires_grad_()
+    with meter.watching(model), meter.side("ours"):
+        model(input_ids=torch.full((1, 7), 20))
+    block, head = 4 * 64 * 64 + 3 * 64 * 128, 64 * 512
+    assert meter.accounts["ours"].flops == 2 * 7 * (block + 2 * block + 2 * head)

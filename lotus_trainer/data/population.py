@@ -29,7 +29,7 @@ class Population:
                 self._holders[topic][value] += 1
                 if fact:
                     self._facts[topic].setdefault(value, fact)
-        self._ranked = cache(self._sample)
+        self._ranked, self.usual_opening = cache(self._sample), cache(self._usual_opening)
         self._guessable = {
             (topic, value)
             for topic, holders in self._holders.items()
@@ -42,7 +42,7 @@ class Population:
         """Whether at least three subjects share the value, and it is its topic's commonest or a fifth hold it."""
         return question.fact is not None and (question.topic, gist(question.fact.value)) in self._guessable
 
-    def usual_opening(self, topic: str) -> tuple[str, bool]:
+    def _usual_opening(self, topic: str) -> tuple[str, bool]:
         """How the topic's answers most often begin, and whether "a" or "an" comes next. It depends on no one value."""
         openings = Counter(
             (fact.opening, fact.completion.split()[0] in ("a", "an")) for fact in self._facts.get(topic, {}).values()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
-_RESAMPLES = 2000
+_RESAMPLES, _AT_ONCE = 2000, 100
 _COMPARISONS = 500
 
 Estimate = dict[str, Any]
@@ -18,8 +18,9 @@ def estimate(scores: Scores, share: bool = True) -> Estimate:
     """The mean. Where all people score alike, resampling claims certainty, so a share also covers Wilson's interval."""
     groups = _groups(scores)
     totals, counts = np.array([group.sum() for group in groups]), np.array([len(group) for group in groups])
-    drawn = np.random.default_rng(0).integers(len(groups), size=(_RESAMPLES, len(groups)))
-    low, high = np.quantile(totals[drawn].sum(1) / counts[drawn].sum(1), [0.025, 0.975])
+    generator = np.random.default_rng(0)
+    draws = (generator.integers(len(groups), size=(_AT_ONCE, len(groups))) for _ in range(_RESAMPLES // _AT_ONCE))
+    low, high = np.quantile([totals[drawn].sum(1) / counts[drawn].sum(1) for drawn in draws], [0.025, 0.975])
     if share:
         wilson = binomtest(round(totals.sum()), len(scores)).proportion_ci(method="wilson")
         low, high = min(low, wilson.low), max(high, wilson.high)

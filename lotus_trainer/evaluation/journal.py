@@ -1,7 +1,7 @@
 """Answers kept on disk as they come, so that a killed evaluation resumes and ranks share the work."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -52,8 +52,8 @@ class Journal:
         return self.folder / f"{digest(model_key, job)[:32]}.json"
 
 
-def read(paths: Iterable[Path]) -> list[Sample]:
-    return [sample for path in paths for sample in json.loads(path.read_bytes())]
+def read(paths: Iterable[Path]) -> Iterator[Sample]:
+    return (sample for path in paths for sample in json.loads(path.read_bytes()))
 
 
 def _write(engine: Engine, jobs: dict[Path, Job]) -> None:

@@ -1,7 +1,7 @@
 """The figures of results.json, from samples alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lotus_trainer.evaluation.audit.figures import audit_results
@@ -11,7 +11,7 @@ from lotus_trainer.evaluation.requests import Sample
 from lotus_trainer.evaluation.scoring import scored
 
 
-def score_samples(answered: Sequence[Sample], judge: Judge | None) -> tuple[list[Sample], dict[str, Any]]:
+def score_samples(answered: Iterable[Sample], judge: Judge | None) -> tuple[list[Sample], dict[str, Any]]:
     """The samples with fresh scores, and their figures. With no judge, any stored judgements stand."""
     samples, by_model = [scored(sample) for sample in answered], defaultdict(list)
     for sample in samples:

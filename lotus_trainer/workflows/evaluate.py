@@ -1,7 +1,7 @@
 """`lotus evaluate` and `lotus rescore`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -104,7 +104,7 @@ def evaluate(
                 "seconds": timed.seconds,
                 "versions": library_versions(),
             }
-            samples = [{"model": role} | sample for role, paths in files.items() for sample in read(paths)]
+            samples = ({"model": role} | sample for role, paths in files.items() for sample in read(paths))
             results = _publish(folder, header, samples, judge, replaces_another=True)
             remove(folder / JOURNAL)
             return results
@@ -186,7 +186,7 @@ def data_record(source: str | Path | None, corpus: Corpus, split: Split) -> dict
 
 
 def _publish(
-    folder: Path, header: dict[str, Any], answered: list[Sample], judge: Judge | None, replaces_another: bool
+    folder: Path, header: dict[str, Any], answered: Iterable[Sample], judge: Judge | None, replaces_another: bool
 ) -> dict[str, Any]:
     samples, figures = score_samples(answered, judge)
     results = header | figures | {"samples": len(samples)}
