@@ -1,19 +1,18 @@
 """The figures of results.json, from samples alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from lotus_trainer.evaluation.audit.figures import audit_results
 from lotus_trainer.evaluation.judge import Judge
 from lotus_trainer.evaluation.metrics import count_skipped, note_agreement, summarise
 from lotus_trainer.evaluation.requests import Sample
-from lotus_trainer.evaluation.scoring import scored
 
 
-def score_samples(answered: Iterable[Sample], judge: Judge | None) -> tuple[list[Sample], dict[str, Any]]:
-    """The samples with fresh scores, and their figures. With no judge, any stored judgements stand."""
-    samples, by_model = [scored(sample) for sample in answered], defaultdict(list)
+def figures_of(samples: Sequence[Sample], judge: Judge | None) -> dict[str, Any]:
+    """The samples are scored, and gain their judgements here. With no judge, any stored ones stand."""
+    by_model = defaultdict(list)
     for sample in samples:
         by_model[sample["model"]].append(sample)
     own = by_model["model"]
@@ -32,7 +31,7 @@ def score_samples(answered: Iterable[Sample], judge: Judge | None) -> tuple[list
     }
     if any(sample["task"] == "probe" for sample in own):
         figures["audit"] = audit_results(by_model)
-    return samples, figures
+    return figures
 
 
 def _judging(judged: Sequence[Sample]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """`lotus evaluate` and `lotus rescore`."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from lotus_trainer.errors import LotusError, did_you_mean, first_line
 from lotus_trainer.evaluation.journal import Journal, read
 from lotus_trainer.evaluation.judge import Judge
 from lotus_trainer.evaluation.requests import Sample
-from lotus_trainer.evaluation.results import score_samples
+from lotus_trainer.evaluation.results import figures_of
 from lotus_trainer.evaluation.scoring import scored
 from lotus_trainer.evaluation.tasks.forgetting import Taught
 from lotus_trainer.families.checkpoint import Checkpoint
@@ -104,7 +104,7 @@ def evaluate(
                 "seconds": timed.seconds,
                 "versions": library_versions(),
             }
-            samples = ({"model": role} | sample for role, paths in files.items() for sample in read(paths))
+            samples = [scored({"model": role} | sample) for role, paths in files.items() for sample in read(paths)]
             results = _publish(folder, header, samples, judge, replaces_another=True)
             remove(folder / JOURNAL)
             return results
@@ -186,10 +186,9 @@ def data_record(source: str | Path | None, corpus: Corpus, split: Split) -> dict
 
 
 def _publish(
-    folder: Path, header: dict[str, Any], answered: Iterable[Sample], judge: Judge | None, replaces_another: bool
+    folder: Path, header: dict[str, Any], samples: list[Sample], judge: Judge | None, replaces_another: bool
 ) -> dict[str, Any]:
-    samples, figures = score_samples(answered, judge)
-    results = header | figures | {"samples": len(samples)}
+    results = header | figures_of(samples, judge) | {"samples": len(samples)}
     if replaces_another:
         # So that no kill leaves one model's figures beside another's samples.
         remove(folder / "results.json")
