@@ -27,7 +27,7 @@ _PUBLIC = {
     "option": "settings",
     "purge": "workflows.purge",
     "reference_scores": "training.reference",
-    "rescore": "workflows.evaluate",
+    "rescore": "workflows.rescore",
     "tune": "workflows.tune",
     "unlearn": "workflows.train",
 }

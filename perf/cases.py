@@ -13,7 +13,8 @@ Run = Callable[[str, Bench], list[Result]]
 
 # A training's retain set is large enough that, as with MLLMU-Bench's 19 to 1, no whole portrait in it comes twice.
 _CPU: dict[str, tuple[Run, Workload]] = {
-    "train": (whole_portraits, Workload("smolvlm", forget=2, retain=4, rows=5)),
+    "train": (whole_portraits, Workload("smolvlm", forget=4, retain=8, rows=5)),
+    "train-small": (whole_portraits, Workload("smolvlm", forget=2, retain=4, rows=5)),
     "eval": (official_protocol, Workload("smolvlm", forget=2, retain=25, rows=4, stride=40)),
     "lotus-vs-npo": (lotus_against_npo, Workload("smolvlm", forget=1, retain=19, rows=4, stride=40)),
     "train-llava": (whole_portraits, Workload("llava-narrow", forget=4, retain=8, rows=5)),

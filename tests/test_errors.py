@@ -152,3 +152,8 @@ def test_help_imports_no_heavy_library():
     )
     modules = json.loads(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
     assert not {"torch", "transformers", "numpy", "pyarrow"} & set(modules)
+
+
+def test_commands_that_need_no_model_import_no_torch():
+    script = "import sys; from lotus_trainer import data_check, purge, rescore; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,6 +10,6 @@ def register(commands: Any) -> None:
 
 def run(**arguments: Any) -> None:
     from lotus_trainer.report.evaluation import print_evaluation
-    from lotus_trainer.workflows.evaluate import rescore
+    from lotus_trainer.workflows.rescore import rescore
 
     print_evaluation(rescore(**arguments))

@@ -1,6 +1,5 @@
-"""`lotus evaluate` and `lotus rescore`."""
+"""`lotus evaluate`."""
 
-import json
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,21 +9,20 @@ from typing import Any
 from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.finding import DataName
 from lotus_trainer.data.records import Split
-from lotus_trainer.errors import LotusError, did_you_mean, first_line
+from lotus_trainer.errors import LotusError, did_you_mean
 from lotus_trainer.evaluation.journal import Journal, read
 from lotus_trainer.evaluation.judge import Judge
-from lotus_trainer.evaluation.requests import Sample
-from lotus_trainer.evaluation.results import figures_of
 from lotus_trainer.evaluation.scoring import scored
 from lotus_trainer.evaluation.tasks.forgetting import Taught
 from lotus_trainer.families.checkpoint import Checkpoint
-from lotus_trainer.files import FORMAT_VERSION, JOURNAL, digest, remove, write_json, write_json_lines
+from lotus_trainer.files import FORMAT_VERSION, JOURNAL, digest, remove
 from lotus_trainer.options import listed
 from lotus_trainer.ranks import from_all_ranks, join_loosely, on_first_rank
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.examination import TASKS, Examination, Examinee
 from lotus_trainer.workflows.folder import check_shared, choose_folder, locked, refuse_products
 from lotus_trainer.workflows.lineage import Lineage, absolute, data_origin, system_prompt_of
+from lotus_trainer.workflows.rescore import publish_samples
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
 _CHOICES = {"protocol": ("strict", "official"), "dtype": ("auto", "float32", "bfloat16", "float16"), "task": TASKS}
@@ -105,35 +103,11 @@ def evaluate(
                 "versions": library_versions(),
             }
             samples = [scored({"model": role} | sample) for role, paths in files.items() for sample in read(paths)]
-            results = _publish(folder, header, samples, judge, replaces_another=True)
+            results = publish_samples(folder, header, samples, judge, replaces_another=True)
             remove(folder / JOURNAL)
             return results
 
         return on_first_rank(finish)
-
-
-def rescore(
-    folder: str | Path, *, judge_url: str | None = None, judge_model: str | None = None, judge_timeout: float = 60
-) -> dict[str, Any]:
-    """Score an evaluation's stored answers again, with no model or data. A judge may be named now."""
-    folder, judge = Path(folder).expanduser(), Judge.named(judge_url, judge_model, judge_timeout)
-    if not all((folder / name).is_file() for name in ("results.json", "samples.jsonl")):
-        raise LotusError(f"{folder} has no results.json with a samples.jsonl. Name the folder of an evaluation.")
-    with locked(folder):
-        samples, where = [], folder / "results.json"
-        try:
-            header = dict(json.loads(where.read_bytes())) | {"folder": str(folder)}
-            expected = header["samples"]
-            for number, line in enumerate((folder / "samples.jsonl").read_bytes().splitlines(), start=1):
-                where = folder / f"samples.jsonl, line {number}"
-                samples += [scored({"model": "model"} | json.loads(line))] if line.strip() else []
-        except (ValueError, TypeError, LookupError) as error:
-            raise LotusError(f"{where} is not as it was written ({first_line(error)}). Copy it again.") from None
-        if len(samples) != expected:
-            raise LotusError(f"{folder / 'samples.jsonl'} has {len(samples)} samples, not {expected}. Copy it again.")
-        if judge:
-            judge.check()
-        return _publish(folder, header, samples, judge, replaces_another=False)
 
 
 def checked_tasks(tasks: str | Sequence[str], protocol: str, judge: Judge | None) -> list[str]:
@@ -183,15 +157,3 @@ def data_record(source: str | Path | None, corpus: Corpus, split: Split) -> dict
         "digest": digest(*(sorted(side, key=lambda s: s.id) for side in (split.forget, split.retain))),
         "tasks_digest": corpus.tasks_digest(),
     }
-
-
-def _publish(
-    folder: Path, header: dict[str, Any], samples: list[Sample], judge: Judge | None, replaces_another: bool
-) -> dict[str, Any]:
-    results = header | figures_of(samples, judge) | {"samples": len(samples)}
-    if replaces_another:
-        # So that no kill leaves one model's figures beside another's samples.
-        remove(folder / "results.json")
-    write_json_lines(folder / "samples.jsonl", samples)
-    write_json(folder / "results.json", results)
-    return results

@@ -11,7 +11,6 @@ from filelock import FileLock, Timeout
 
 from lotus_trainer.errors import LotusError
 from lotus_trainer.files import UNFINISHED, remove, staged, sweep, write_json
-from lotus_trainer.ranks import from_all_ranks
 
 _SETTINGS = Path(UNFINISHED, "settings.json")
 
@@ -54,6 +53,9 @@ def locked(folder: Path) -> Iterator[None]:
 
 def check_shared(folder: Path) -> None:
     """Ranks on other nodes must see the folder that the first has locked."""
+    # It brings torch, which `lotus purge` and `lotus rescore` do without.
+    from lotus_trainer.ranks import from_all_ranks
+
     if not all(from_all_ranks((folder / ".lock").exists())):
         raise LotusError(f"Not every rank sees {folder}. Put --output-dir on a filesystem that all nodes share.")
 
