@@ -62,7 +62,7 @@ def test_trials_are_judged_by_their_figures_and_keep_their_own_flags(
         """Vanilla recalls 0.8. Forced leak is the worse, and falls with recall as the rate rises."""
         run(self, folder, contestant)
         rate = 1e4 * contestant.options["learning_rate"] if contestant else 0
-        figures = {"forget": {"leak": 0, "forced_leak": 1 - rate}, "retain": {"recall": 0.8 - rate / 5}}
+        figures = {"forget": {"leak": 0, "forced_leak": 1 - rate}, "retain": {"recall": max(0, 0.8 - rate / 5)}}
         return {"metrics": {s: {k: {"all": {"value": v}} for k, v in by.items()} for s, by in figures.items()}}
 
     monkeypatch.setattr(testbed.Testbed, "run", measured)
