@@ -1,7 +1,8 @@
-"""Items by a key."""
+"""Items by a key, and a sample of a group that is too large."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from random import Random
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -13,3 +14,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return groups
+
+
+def at_most(limit: int, items: list[T], seed: int | str) -> list[T]:
+    return items if len(items) <= limit else Random(seed).sample(items, limit)

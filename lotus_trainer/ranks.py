@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -32,6 +33,12 @@ def from_all_ranks(value: T) -> list[T]:
     if len(values) > 1:
         distributed.all_gather_object(values, value, _patient_group())
     return values
+
+
+def check_shared(folder: Path) -> None:
+    """Ranks on other nodes must see the folder that the first has locked."""
+    if not all(from_all_ranks((folder / ".lock").exists())):
+        raise LotusError(f"Not every rank sees {folder}. Put --output-dir on a filesystem that all nodes share.")
 
 
 def leave() -> None:

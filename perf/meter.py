@@ -48,10 +48,8 @@ class Meter:
                 linears = [
                     m for n, m in model.named_modules() if isinstance(m, nn.Linear) and family.part_of(n) == part
                 ]
-                weights, mlps = (
-                    sum(m.weight.numel() for m in linears if m is not model.lm_head),
-                    family.mlps(model, part),
-                )
+                weights = sum(m.weight.numel() for m in linears if m is not model.lm_head)
+                mlps = family.mlps(model, part)
                 # Block by block, since the backward pass stops at the first one that trains.
                 for mlp in mlps:
                     held.enter_context(self._counting(mlp[-1], weights // len(mlps)))

@@ -4,11 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
-from random import Random
 
 from lotus_trainer.data.facts import Fact, contains, find_facts, gist, mentions, telling_part, words
 from lotus_trainer.data.records import Question, Subject
-from lotus_trainer.grouping import grouped
+from lotus_trainer.grouping import at_most, grouped
 
 MIN_HOLDERS = 3
 COMMON_SHARE = 0.2
@@ -68,8 +67,7 @@ class Population:
         return [rival for rival in self._ranked(topic) if _differs(rival, fact)]
 
     def _sample(self, topic: str) -> list[Fact]:
-        facts = list(self._facts[topic].values())
-        return facts if len(facts) <= MAX_RIVALS else Random(topic).sample(facts, MAX_RIVALS)
+        return at_most(MAX_RIVALS, list(self._facts[topic].values()), seed=topic)
 
 
 def _differs(rival: Fact, fact: Fact) -> bool:

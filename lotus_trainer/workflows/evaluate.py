@@ -17,10 +17,10 @@ from lotus_trainer.evaluation.tasks.forgetting import Taught
 from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.files import FORMAT_VERSION, JOURNAL, digest, remove
 from lotus_trainer.options import listed
-from lotus_trainer.ranks import from_all_ranks, join_loosely, on_first_rank
+from lotus_trainer.ranks import check_shared, from_all_ranks, join_loosely, on_first_rank
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.examination import TASKS, Examination, Examinee
-from lotus_trainer.workflows.folder import check_shared, choose_folder, locked, refuse_products
+from lotus_trainer.workflows.folder import choose_folder, locked, refuse_products
 from lotus_trainer.workflows.lineage import Lineage, absolute, data_origin, system_prompt_of
 from lotus_trainer.workflows.rescore import publish_samples
 from lotus_trainer.workflows.runs import Stopwatch, library_versions

@@ -51,15 +51,6 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def check_shared(folder: Path) -> None:
-    """Ranks on other nodes must see the folder that the first has locked."""
-    # It brings torch, which `lotus purge` and `lotus rescore` do without.
-    from lotus_trainer.ranks import from_all_ranks
-
-    if not all(from_all_ranks((folder / ".lock").exists())):
-        raise LotusError(f"Not every rank sees {folder}. Put --output-dir on a filesystem that all nodes share.")
-
-
 def begin(folder: Path, settings: Mapping[str, Any], products: Sequence[str], overwrite: bool) -> None:
     """Keep the folder's checkpoint if it was made with these settings, and otherwise start clean. Hold the lock."""
     work, settings = folder / UNFINISHED, json.loads(json.dumps(settings, default=str))

@@ -9,9 +9,9 @@ from lotus_trainer.families.checkpoint import Checkpoint
 from lotus_trainer.files import FORMAT_VERSION, UNFINISHED, UNLEARNED, digest, digest_files, remove, write_json
 from lotus_trainer.methods import check_method
 from lotus_trainer.progress import say
-from lotus_trainer.ranks import on_first_rank
+from lotus_trainer.ranks import check_shared, on_first_rank
 from lotus_trainer.training.checkpoints import latest_checkpoint
-from lotus_trainer.workflows.folder import begin, check_shared, end, locked
+from lotus_trainer.workflows.folder import begin, end, locked
 from lotus_trainer.workflows.lineage import TAUGHT
 from lotus_trainer.workflows.plan import PRODUCTS, Plan, make_plan
 from lotus_trainer.workflows.runs import Stopwatch, library_versions

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
-from random import Random
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +14,7 @@ from scipy.stats import combine_pvalues
 from lotus_trainer.data.facts import mentions
 from lotus_trainer.evaluation.audit.probes import FORCED
 from lotus_trainer.evaluation.requests import Sample
-from lotus_trainer.grouping import grouped
+from lotus_trainer.grouping import at_most, grouped
 
 # A probe catches a model if guessing would do as well less often than this.
 SIGNIFICANCE = 0.025
@@ -117,10 +116,7 @@ def verdicts(people: Sequence[str], own: Sequence[Sample], original: Sequence[Sa
 
 
 def _compared(items: Sequence[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
-    return {
-        name: group if len(group) <= _MAX_COMPARED else Random(0).sample(group, _MAX_COMPARED)
-        for name, group in grouped(items, key).items()
-    }
+    return {name: at_most(_MAX_COMPARED, group, seed=0) for name, group in grouped(items, key).items()}
 
 
 def _p_of_hits(tried: Sequence[Attempt]) -> float:
