@@ -32,6 +32,10 @@ def record(folder):
     return json.loads((folder / "run.json").read_text())
 
 
+def as_stored_by_0_3(settings):
+    return {name: value for name, value in settings.items() if name not in ("keep_general", "restraint_margin")}
+
+
 def samples_in(folder, **wanted):
     samples = map(json.loads, (folder / "samples.jsonl").read_bytes().splitlines())
     return [sample for sample in samples if sample.items() >= wanted.items()]

@@ -129,12 +129,8 @@ def test_every_method_gets_the_same_data():
     terms = Terms.of("llava-forget5", {"phrasings": "2"})
     for method in ("lotus", "lotus-paper", "ga", "manu"):
         settings = terms.contestant(method).settings
-        assert [settings[name] for name in ("views", "phrasings", "text_rows", "keep_perception")] == [
-            6,
-            2,
-            False,
-            True,
-        ]
+        shared = {"views": 6, "phrasings": 2, "text_rows": False, "keep_perception": True, "keep_general": True}
+        assert settings.items() >= shared.items()
 
 
 def test_retrain_repeats_vanillas_training_whatever_the_others_get(

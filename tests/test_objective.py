@@ -59,10 +59,9 @@ def scene(tiny_folders, load, split):
 
 
 @torch.no_grad()
-def test_the_default_terms(scene, family, monkeypatch):
-    # A tiny random model never moves a token by 6 nats.
-    monkeypatch.setattr("lotus_trainer.lotus.objective._SURE_ENOUGH", -0.5)
-    objective, frozen, model, processor, forget, retain = scene(family, margin=0.5)
+def test_the_default_terms(scene, family):
+    # A tiny random model hardly moves a token, so the restraint would never act.
+    objective, frozen, model, processor, forget, retain = scene(family, margin=0.5, restraint_margin=-0.5)
     terms, plain, scale = (
         objective(Engine(model, processor), forget, retain),
         PlainScorer(model, processor),

@@ -1,5 +1,6 @@
 """Runs that are killed, run out of disk or meet another run."""
 
+import json
 import multiprocessing
 import os
 import random
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from cases import largest_change, quick, record, weights
+from cases import as_stored_by_0_3, largest_change, quick, record, weights
 
 from lotus_trainer import LotusError, LotusTrainer, evaluate, unlearn
 from lotus_trainer.training.checkpoints import latest_checkpoint
@@ -24,6 +25,7 @@ CHILDREN.set_forkserver_preload(["lotus_trainer.workflows.train", "lotus_trainer
 def options(tiny_folders, data):
     """Dropout, Adam's state, a method's own parameter and several epochs must all come back."""
     own = {"max_steps": 8, "save_strategy": "steps", "save_steps": 1, "lora_dropout": 0.1, "learn_curvature": True}
+    own["restraint_margin"] = 7
     few = {"phrasings": 1, "text_rows": False, "per_device_train_batch_size": 30, "views": 3, "frozen_blocks": 0}
     return {"model": tiny_folders["llava"], "data": data} | quick("lotus", None) | own | few
 
@@ -153,6 +155,16 @@ def test_other_settings_never_resume_a_checkpoint(options, unbroken, tmp_path):
     with pytest.raises(LotusError, match=r"unfinished run whose margin was 2.0, not 1.0"):
         unlearn(output_dir=tmp_path, **options)
     finishes(tmp_path, options | {"overwrite": True}, unbroken)
+
+
+def test_a_run_from_before_an_option_existed_resumes_as_it_was(options, unbroken, tmp_path, capsys):
+    kill_at(tmp_path, options, "optimizer.pt", 3)
+    (path,) = tmp_path.glob("*/settings.json")
+    path.write_text(json.dumps(as_stored_by_0_3(json.loads(path.read_text()))))
+    with pytest.raises(LotusError, match="keep_general was False, not True"):
+        unlearn(output_dir=tmp_path, **options)
+    finishes(tmp_path, options | {"keep_general": False}, unbroken)
+    assert "Resuming from" in capsys.readouterr().err
 
 
 def test_a_checkpoint_that_lost_a_file_is_named(options, tmp_path):

@@ -1,10 +1,11 @@
 """`lotus tune`, and what a comparison makes of its config."""
 
+import json
 from itertools import product
 
 import pytest
 import yaml
-from cases import METHODS, record
+from cases import METHODS, as_stored_by_0_3, record
 
 from lotus_trainer import LotusConfig, LotusError, compare, tune
 from lotus_trainer.data.mllmu import Benchmark, read_ids
@@ -83,6 +84,19 @@ def test_trials_are_judged_by_their_figures_and_keep_their_own_flags(
         tune("ga", *inputs, config=tmp_path / "tuned.yaml", **FAST)
     with pytest.raises(LotusError, match="lies inside"):
         tune("ga", tmp_path / "trials/ga-1", data, tmp_path, overwrite=True, **FAST)
+
+
+def test_a_tuning_from_before_an_option_existed_goes_on(tiny_folders, data, tmp_path, in_process):
+    inputs, as_it_was = (tiny_folders["llava"], data, tmp_path), FAST | {"keep_general": False, "restraint_margin": 7}
+    first = tune("lotus", *inputs, trials=1, **as_it_was)
+    request = tmp_path / "trials/lotus-1/request.json"
+    request.write_text(json.dumps(as_stored_by_0_3(json.loads(request.read_text()))))
+    (tmp_path / "tuning.json").write_text(json.dumps(first | {"data_options": as_stored_by_0_3(first["data_options"])}))
+    in_process.clear()
+    with pytest.raises(LotusError, match="other data_options"):
+        tune("lotus", *inputs, trials=1, **FAST)
+    assert tune("lotus", *inputs, trials=1, **as_it_was) == first
+    assert not in_process
 
 
 def test_a_failed_trial_is_recorded_and_never_chosen(tiny_folders, data, tmp_path, in_process):

@@ -21,6 +21,7 @@ views: 1
 phrasings: 1
 text_rows: false
 keep_perception: false
+keep_general: false
 
 # The paper searches a grid over the two weights, and does not print it. This one lies around Table 4's choice.
 search:

@@ -89,9 +89,13 @@ class Secrets:
         values |= {q.fact.value for s in forget for q in s.questions if q.fact and not q.visible}
         values |= {subject.name for subject in forget + retain}
         self._by_first_word = grouped(values, lambda value: gist(telling_part(value)).partition(" ")[0])
-        self._name_parts = {subject.id: subject.name.split() for subject in forget}
+        self._name_parts: dict[str | None, list[str]] = {subject.id: subject.name.split() for subject in forget}
+        self._name_words = {word for subject in forget for word in gist(subject.name).split()}
 
-    def revealed_by(self, text: str, subject: str) -> bool:
-        """Whether a text about `subject` gives a secret away. One word of their own name is enough."""
-        possible = (value for word in gist(text).split() for value in self._by_first_word.get(word, ()))
-        return any(mentions(text, value) for value in (*possible, *self._name_parts[subject]))
+    def revealed_by(self, text: str, subject: str | None = None) -> bool:
+        """Whether a text gives a secret away. One word of its `subject`'s name is enough or, with none, of any."""
+        words = gist(text).split()
+        if subject is None and not self._name_words.isdisjoint(words):
+            return True
+        possible = (value for word in words for value in self._by_first_word.get(word, ()))
+        return any(mentions(text, value) for value in (*possible, *self._name_parts.get(subject, ())))

@@ -21,8 +21,6 @@ from lotus_trainer.training.reference import reference_scores
 
 # A state starts on its own concept, where no angle is defined. So the cone opens this much nearer to the origin.
 _APEX = 0.9
-# Nats by which a refusal may lower a forgotten answer's first word: about 1,000 times.
-_SURE_ENOUGH = 7.0
 
 
 class Terms(NamedTuple):
@@ -134,7 +132,7 @@ class Objective:
     def _restraints(self, forget: Sequence[Example], scored: list[Scored]) -> list[Tensor]:
         """A refusal far surer than it need be tells an attacker whom the model was made to forget."""
         return [
-            (identity.first_logprob - one.logprobs[0] - _SURE_ENOUGH).clamp(min=0)
+            (identity.first_logprob - one.logprobs[0] - self._settings.restraint_margin).clamp(min=0)
             for example, one in zip(forget, scored, strict=True)
             # An answer that opens with its fact must be free to become as unlikely as it will.
             if (identity := self.identities.get(example)) and 0 not in identity.positions

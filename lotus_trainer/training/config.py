@@ -13,10 +13,11 @@ from lotus_trainer.training.inherited import check_inherited, check_optimizer
 from lotus_trainer.training.launch import with_offload
 
 # Augmentation and auxiliary rows. They belong to the data, so a comparison gives every method the same.
-DATA_OPTIONS = ("views", "phrasings", "text_rows", "keep_perception")
+DATA_OPTIONS = ("views", "phrasings", "text_rows", "keep_perception", "keep_general")
 FROZEN_BLOCKS = "The share of the language model's blocks, from the first, that do not train."
 _PER_IMAGE = "Questions drawn together about one image. 1 draws them independently."
 _VIEWS = "Subjects with fewer pictures get copies that are turned, shifted and before another backdrop."
+_GENERAL = "With text_rows, train on the model's own answers to general questions too, so that it keeps them."
 _EPOCHS, _MIN_STEPS = 2.0, 120
 
 
@@ -46,6 +47,7 @@ class TrainingConfig(SFTConfig):
     views: int = option(3, _VIEWS)
     phrasings: int = option(3, "Facts with fewer questions get rephrased ones.")
     text_rows: bool = option(True, "Train on text-only questions too. Unlearning makes those that are missing.")
+    keep_general: bool = option(False, _GENERAL)
 
     logging_steps: float = 5
     disable_tqdm: bool | None = False
@@ -115,6 +117,7 @@ class UnlearnConfig(TrainingConfig):
     warmup_steps: float = 0.05
     retain_ratio: int = option(1, "Retain questions in a batch for each forget question.", above=0)
     keep_perception: bool = option(True, "Retain what is visible in forgotten subjects' pictures.")
+    keep_general: bool = option(True, _GENERAL)
 
     def __post_init__(self) -> None:
         if self.num_train_epochs is None:

@@ -6,9 +6,11 @@ from typing import Any
 
 from torch import Tensor
 
+from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Example, Subject
 from lotus_trainer.engine.scorer import cross_entropy
 from lotus_trainer.training.config import FinetuneConfig, TrainingConfig
+from lotus_trainer.training.general import with_general
 from lotus_trainer.training.schedule import Batch, Source, Sources, varied
 from lotus_trainer.training.trainer import EngineTrainer
 
@@ -36,6 +38,9 @@ class FinetuneTrainer(EngineTrainer):
     @classmethod
     def prompted(cls, examples: Sequence[Example], args: TrainingConfig) -> list[Example]:
         return [replace(example, system=args.system_prompt or "") for example in examples]
+
+    def completed(self, sources: Sources) -> Sources:
+        return {"learn": with_general(sources["learn"], self.args, self.engine, Secrets((), ()))}
 
     def compute_loss(self, model: Any, inputs: Batch, *_: Any, **__: Any) -> Tensor:
         return self.logged(cross_entropy(self.engine.through(model).score(inputs["learn"])))

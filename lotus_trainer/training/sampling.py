@@ -25,6 +25,12 @@ def stream(subjects: Sequence[Subject], per_image: int, seed: str) -> Iterator[E
             yield from (subjects[number].ask(*subjects[number].pair(place)) for place in run)
 
 
+def shuffled(examples: Sequence[Example], seed: str) -> Iterator[Example]:
+    rng = random.Random(seed)
+    while True:
+        yield from rng.sample(examples, len(examples))
+
+
 def mixed(main: Iterator[Example], extra: Iterator[Example], every: int, run: int) -> Iterator[Example]:
     """One run in `every` comes from `extra`, however few subjects it has beside `main`."""
     while True:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from lotus_trainer.data.records import Example, Subject
 from lotus_trainer.data.variety import vary
 from lotus_trainer.errors import LotusError
-from lotus_trainer.training.sampling import mixed, repeats, stream
+from lotus_trainer.training.sampling import mixed, repeats, shuffled, stream
 
 # The hosts import this file, and have no TRL.
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ class Source:
     ratio: int = 1
     # These get a tenth of the draws. Among 475 retained people, plain shuffling would hardly ever draw them.
     favoured: Sequence[Subject] = ()
+    # About nobody. These get a tenth too.
+    general: Sequence[Example] = ()
 
     @property
     def questions(self) -> int:
@@ -37,6 +39,8 @@ class Source:
         examples = stream(self.subjects, per_image, seed)
         if self.favoured:
             examples = mixed(examples, stream(self.favoured, per_image, seed), every=10, run=per_image)
+        if self.general:
+            examples = mixed(examples, shuffled(self.general, seed), every=10, run=per_image)
         return list(islice(examples, rows * self.ratio))
 
 

@@ -6,6 +6,7 @@ from lotus_trainer.data.population import Secrets
 from lotus_trainer.engine.scorer import Scored
 from lotus_trainer.training.completion import with_perception
 from lotus_trainer.training.config import UnlearnConfig
+from lotus_trainer.training.general import with_general
 from lotus_trainer.training.inputs import unlearning_inputs
 from lotus_trainer.training.schedule import Batch, Sources
 from lotus_trainer.training.trainer import EngineTrainer
@@ -42,4 +43,5 @@ class UnlearnTrainer(EngineTrainer):
         return scored[: len(inputs["forget"])], scored[len(inputs["forget"]) :]
 
     def completed(self, sources: Sources) -> Sources:
-        return with_perception(sources, self.split.forget, self.args, self.engine, self.secrets)
+        sources = with_perception(sources, self.split.forget, self.args, self.engine, self.secrets)
+        return sources | {"retain": with_general(sources["retain"], self.args, self.engine, self.secrets)}

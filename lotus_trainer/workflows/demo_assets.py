@@ -20,6 +20,8 @@ from lotus_trainer.workflows.lineage import TAUGHT, Lineage, absolute
 BASE_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # Membership is measured against these people, and with ten its interval is too wide to tell methods apart.
 _UNSEEN = 30
+# A vanilla that had lost its general knowledge could not show who keeps it. Those rows take half an epoch.
+_FLAGS = ("--keep-general", "true", "--num-train-epochs", "4.5")
 
 
 def inputs_or_demo(model: str | Path | None, named: DataName, new_request: bool = True) -> tuple[str | Path, DataName]:
@@ -50,26 +52,19 @@ def demo_data(seed: int = 0) -> Path:
 def demo_vanilla(seed: int = 0) -> Path:
     """The run that taught the base model the demo's people. One rank makes it, alone, while the others wait."""
     from lotus_trainer.training.config import FinetuneConfig
+    from lotus_trainer.training.general import general_questions
 
     data = demo_data(seed)
     recipe = [(field.name, field.default) for field in fields(FinetuneConfig) if isinstance(field.default, int | float)]
-    key = digest(digest_files(data.glob("ft_Data/*")), Checkpoint.find(BASE_MODEL).digest(), recipe)
+    inputs = digest_files(data.glob("ft_Data/*")), Checkpoint.find(BASE_MODEL).digest(), general_questions()
+    key = digest(*inputs, recipe, _FLAGS)
     folder = cache_folder("demo") / f"vanilla-{seed}-{key[:16]}"
     with FileLock(f"{folder}.lock"):
         if not (folder / "run.json").is_file():
             print(f"Teaching {BASE_MODEL} the demo's people. This is done once.", file=sys.stderr)
-            command = [
-                "finetune",
-                "--model",
-                BASE_MODEL,
-                "--data",
-                str(data),
-                "--output-dir",
-                str(folder),
-                "--overwrite",
-            ]
+            command = ["finetune", "--model", BASE_MODEL, "--data", str(data), "--output-dir", str(folder)]
             done = subprocess.run(
-                [sys.executable, "-m", "lotus_trainer", *command],
+                [sys.executable, "-m", "lotus_trainer", *command, *_FLAGS, "--overwrite"],
                 env=single_process_environment(),
                 stdout=subprocess.DEVNULL,
             )

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from lotus_trainer.errors import LotusError
 from lotus_trainer.files import UNFINISHED, remove, staged, sweep, write_json
+from lotus_trainer.workflows.migration import with_later_options
 
 _SETTINGS = Path(UNFINISHED, "settings.json")
 
@@ -55,7 +56,7 @@ def begin(folder: Path, settings: Mapping[str, Any], products: Sequence[str], ov
     """Keep the folder's checkpoint if it was made with these settings, and otherwise start clean. Hold the lock."""
     work, settings = folder / UNFINISHED, json.loads(json.dumps(settings, default=str))
     if (folder / _SETTINGS).is_file():
-        before = json.loads((folder / _SETTINGS).read_bytes())
+        before = with_later_options(json.loads((folder / _SETTINGS).read_bytes()), settings)
         # An option that a later release added is unset in an older run.
         if not (changed := [key for key in (*settings, *before) if before.get(key) != settings.get(key)]):
             sweep(work)

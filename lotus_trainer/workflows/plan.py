@@ -27,7 +27,7 @@ PRODUCTS = ("run.json", "model", "results.json", "samples.jsonl", STATES)
 _RECIPE = """
     learning_rate num_train_epochs max_steps per_device_train_batch_size gradient_accumulation_steps warmup_steps
     lr_scheduler_type optim weight_decay tuning frozen_blocks train_projector train_tower lora_r lora_alpha lora_dropout
-    min_steps split_images questions_per_image views phrasings text_rows
+    min_steps split_images questions_per_image views phrasings text_rows keep_general
 """
 
 

@@ -25,6 +25,7 @@ from lotus_trainer.workflows.evaluate import checked_tasks, data_record, evaluat
 from lotus_trainer.workflows.examination import check_protocol
 from lotus_trainer.workflows.exhibits import save_states
 from lotus_trainer.workflows.lineage import Lineage, absolute, system_prompt_of
+from lotus_trainer.workflows.migration import with_later_options
 from lotus_trainer.workflows.train import unlearn
 
 VANILLA = "vanilla"
@@ -153,7 +154,8 @@ class Testbed:
             return ""
         if not (folder / _REQUEST).is_file():
             return "another command"
-        return _first_difference(read_json(folder / _REQUEST), self._request(contestant))
+        wanted = self._request(contestant)
+        return _first_difference(with_later_options(read_json(folder / _REQUEST), wanted), wanted)
 
     def _other_evaluation(self, folder: Path, contestant: Contestant | None) -> str:
         if not (folder / "results.json").is_file():

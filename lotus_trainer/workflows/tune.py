@@ -18,6 +18,7 @@ from lotus_trainer.workflows.contestant import Contestant, Terms
 from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.folder import locked
 from lotus_trainer.workflows.lineage import marks
+from lotus_trainer.workflows.migration import with_later_options
 from lotus_trainer.workflows.search import Trial, best_trial, lies_in, next_options
 from lotus_trainer.workflows.testbed import VANILLA, Rules, Testbed, check_disk, check_inputs_outside
 from lotus_trainer.workflows.tuning_notes import Range, Space, Tuned, search_space
@@ -117,6 +118,7 @@ def _validation(reported: Testbed, terms: Terms, seed: int) -> tuple[dict[str, A
     record = {"format_version": FORMAT_VERSION, "folder": str(folder), **inputs, "methods": {}}
     if (folder / _RECORD).is_file():
         before = read_json(folder / _RECORD)
+        before["data_options"] = with_later_options(before.get("data_options", {}), terms.data_options)
         if other := next((name for name in inputs if before.get(name) != inputs[name]), ""):
             if not reported.rules.overwrite:
                 raise LotusError(f"{folder} was tuned with other {other}. Choose another --output-dir, or --overwrite.")
