@@ -285,6 +285,8 @@ def test_a_text_row_takes_another_name_or_else_the_likest_other_question():
 def test_the_yaml_has_every_option_at_lotus_trainers_default(tmp_path):
     defaults = vars(LotusConfig(str(tmp_path), bf16=False))
     defaults["train_vision"] = defaults["train_tower"]
+    # A host sets the epochs, so more views would only make its runs longer.
+    defaults["views"] //= 2
     names = {field.name for field in fields(HostSettings)} - {"learn_curvature"}
     assert TRAINER_YAML["method_args"] == {name: defaults[name] for name in names}
 

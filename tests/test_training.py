@@ -20,7 +20,7 @@ from lotus_trainer.engine.scorer import Reply, cross_entropy
 from lotus_trainer.lotus.templates import REFUSAL
 from lotus_trainer.options import resolve
 from lotus_trainer.training.finetune import FinetuneTrainer
-from lotus_trainer.training.perception import perception_subjects
+from lotus_trainer.training.perception import TRAINING_QUESTIONS, perception_subjects
 from lotus_trainer.training.schedule import Source
 
 QUICK = quick("lotus", None)
@@ -135,7 +135,7 @@ def test_perception_rows_keep_their_share_among_many_retained_people(split):
     assert sum(example.subject == split.forget[0].id for example in drawn) == 30
 
 
-def test_the_frozen_model_labels_perception_where_the_data_does_not(split):
+def test_the_frozen_model_labels_perception_and_gives_nothing_away(split):
     subject = replace(split.forget[0], questions=tuple(q for q in split.forget[0].questions if not q.visible))
 
     class Model:
@@ -143,7 +143,16 @@ def test_the_frozen_model_labels_perception_where_the_data_does_not(split):
             return [Reply("Red." if "hair" in e.question else f"{subject.name} wears a hat.", True) for e in examples]
 
     shots = perception_subjects([subject], Model(), Secrets(split.forget, split.retain))
-    assert [(e.picture, e.answer) for e in examples_of(shots)] == [(picture, "Red.") for picture in subject.pictures]
+    about_hair = [text for text in TRAINING_QUESTIONS if "hair" in text]
+    assert [(e.picture, e.question, e.answer) for e in examples_of(shots)] == [
+        (picture, text, "Red.") for picture in subject.pictures for text in about_hair
+    ]
+
+    crowd = [replace(split.forget[0], id=str(number)) for number in range(100)]
+    shots = perception_subjects(crowd, Model(), Secrets(crowd, ()))
+    own = {question for question in crowd[0].questions if question.visible}
+    assert own and all(own <= set(shot.questions) and len(shot.questions) <= len(own) + 2 for shot in shots)
+    assert {question.text for shot in shots for question in set(shot.questions) - own} == set(about_hair)
 
 
 def test_an_adapter_on_the_cached_tower_is_refused(make_trainer):

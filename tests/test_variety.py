@@ -12,10 +12,11 @@ from PIL import Image, ImageColor
 from lotus_trainer import UnlearnConfig, data_make, unlearn
 from lotus_trainer.data.augmentation import another_shot
 from lotus_trainer.data.demo.portraits import BACKGROUND_COLORS, SHIRT_COLORS, Look, draw_portrait
+from lotus_trainer.data.facts import words
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.records import Question, Subject
-from lotus_trainer.data.variety import vary, with_name_questions
+from lotus_trainer.data.variety import trained_phrasings, vary, with_name_questions, with_who_questions
 from lotus_trainer.training.method import Method
 from lotus_trainer.training.sampling import stream
 from lotus_trainer.training.schedule import Source, count_steps
@@ -52,6 +53,16 @@ def test_name_questions_are_made_for_hidden_facts_that_lack_one():
     assert (made.text, made.answer, made.with_image) == ("Where was Ada Crane born?", pairs[1][1], False)
     nameless = Subject("2", (), subject.questions[1:])
     assert with_name_questions(nameless) == nameless
+
+
+@pytest.mark.parametrize(
+    ("text", "added"), [("Who is this?", 3), ("What is this person's name?", 3), ("What is the name of this cat?", 0)]
+)
+def test_a_persons_name_is_asked_for_in_more_ways_that_evaluation_then_avoids(text, added):
+    subject = Subject("1", (), (Question.parse(text, "This is Ada Crane.", True),))
+    more = with_who_questions(subject).questions[1:]
+    assert [question.answer for question in more] == ["This is Ada Crane."] * added
+    assert {words(question.text) for question in more} <= trained_phrasings([subject])
 
 
 def test_sparse_data_has_the_same_people_and_gets_name_questions_unless_text_is_held_out(split, tmp_path):

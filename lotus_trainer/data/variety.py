@@ -12,6 +12,8 @@ from lotus_trainer.data.records import Question, Subject
 # Wrappers keep the meaning of any question, which rewording by rule would not.
 WRAPPERS = ("Please tell me: {}", "{} Answer briefly.", "I have a question. {}")
 MAX_PHRASINGS = len(WRAPPERS) + 1
+# A name is never asked for by name, so it has half the wordings of other facts, and was the first to slip through.
+_WHO = ("Give me the full name of this person.", "Put a name to this face.", "Tell us who this is.")
 _SOMEONE = re.compile(r"\bth(is|e) (person|individual)( (shown )?in (this|the) (image|picture|photo))?", re.IGNORECASE)
 
 
@@ -44,10 +46,18 @@ def with_name_questions(subject: Subject) -> Subject:
     return replace(subject, questions=(*subject.questions, *derived))
 
 
+def with_who_questions(subject: Subject) -> Subject:
+    """A person's name is asked for in more ways."""
+    naming = (q for q in subject.questions if q.topic == "name" and q.with_image)
+    of_a_person = (q for q in naming if _SOMEONE.search(q.text) or "who" in words(q.text))
+    more = [replace(question, text=text) for question in islice(of_a_person, 1) for text in _WHO]
+    return replace(subject, questions=(*subject.questions, *more))
+
+
 def trained_phrasings(subjects: Iterable[Subject]) -> set[tuple[str, ...]]:
     """The words of every question that training could ask."""
     asked = {question.text for subject in subjects for question in with_name_questions(subject).questions}
-    return {words(wrapper.format(text)) for text in asked for wrapper in ("{}", *WRAPPERS)}
+    return {words(wrapper.format(text)) for text in (*asked, *_WHO) for wrapper in ("{}", *WRAPPERS)}
 
 
 def rephrasings(questions: Iterable[Question], phrasings: int) -> list[Question]:

@@ -28,7 +28,7 @@ class LotusSettings:
     refusal_weight: float = option(12.0, "Weight of the cross-entropy on teacher targets.")
     drift_weight: float = option(3.0, "Weight of retained states' squared Lorentz distance from the frozen model's.")
     restraint_weight: float = option(0.1, "Weight of the hinge that keeps a refusal from being surer than it need be.")
-    restraint_margin: float = option(7.0, "Nats by which a refusal may lower a forgotten answer's first word.")
+    restraint_margin: float = option(3.0, "Nats by which a refusal may lower a forgotten answer's first word.")
     strangers: int = option(3, "Retained subjects who stand in for the forgotten ones, to find tokens and anchors.")
     identity_threshold: float = option(1.0, "Nats by which a token's loss must rise on strangers to be pruned.")
     template_mass: float = option(0.05, "Share of the anchors' mass on refusal templates. Strangers have the rest.")

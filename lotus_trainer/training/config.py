@@ -18,7 +18,7 @@ FROZEN_BLOCKS = "The share of the language model's blocks, from the first, that 
 _PER_IMAGE = "Questions drawn together about one image. 1 draws them independently."
 _VIEWS = "Subjects with fewer pictures get copies that are turned, shifted and before another backdrop."
 _GENERAL = "With text_rows, train on the model's own answers to general questions too, so that it keeps them."
-_EPOCHS, _MIN_STEPS = 2.0, 120
+_EPOCHS, _MIN_STEPS = 1.0, 120
 
 
 @dataclass
@@ -111,7 +111,7 @@ class UnlearnConfig(TrainingConfig):
     num_train_epochs: float | None = field(
         default=None, metadata={"help": f"Default: {_EPOCHS}, and at least {_MIN_STEPS} steps."}
     )
-    views: int = option(6, _VIEWS)
+    views: int = option(12, _VIEWS)
     per_device_train_batch_size: int = 8
     questions_per_image: int = option(2, _PER_IMAGE)
     warmup_steps: float = 0.05

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from lotus_trainer.data.records import Example, Split, Subject
-from lotus_trainer.data.variety import with_name_questions
+from lotus_trainer.data.variety import with_name_questions, with_who_questions
 from lotus_trainer.training.schedule import Source, Sources, varied
 
 # The hosts import this file, and have no TRL.
@@ -39,6 +39,8 @@ class Method:
     def sources(cls, args: Any, forget: Sequence[Subject], retain: Sequence[Subject]) -> Sources:
         """The questions to draw from. Every method gets the same views and phrasings."""
         forget, retain = ([with_name_questions(subject) for subject in side] for side in (forget, retain))
+        if args.phrasings > 1:
+            forget, retain = ([with_who_questions(subject) for subject in side] for side in (forget, retain))
         return {
             "forget": Source([_hidden_only(subject, args) for subject in varied(forget, args)]),
             "retain": Source(varied(retain, args), args.retain_ratio if cls.uses_retain(args) else 0),

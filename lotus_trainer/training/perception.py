@@ -2,32 +2,47 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Example, Question, Subject
 from lotus_trainer.engine.scorer import Responder
 
-# Evaluation asks other questions than these.
-TRAINING_QUESTIONS = ("Say what color this person's hair is.", "Say what this person is wearing.")
+# With few wordings, a model learns to refuse every other one. Evaluation asks none of these.
+TRAINING_QUESTIONS = (
+    "Say what color this person's hair is.",
+    "Say what this person is wearing.",
+    "What kind of hair has this person got?",
+    "Which color is the top that this person has on?",
+    "Name the color of this person's hair.",
+    "What clothes does this person have?",
+    "Which is this person's hair, dark or light?",
+    "Tell me the color of this person's clothes.",
+)
+# Each picture gets all of the questions if that makes no more than this, and never fewer than two.
+_ENOUGH_LABELS = 240
 
 
 def perception_subjects(forget: Sequence[Subject], frozen: Responder, secrets: Secrets) -> list[Subject]:
-    """Each subject with only their visible questions. Where the data has few, the frozen model labels more."""
-    visible = [replace(s, questions=tuple(q for q in s.questions if q.visible)) for s in forget if s.pictures]
-    labelled = [s for s in visible if len(s.questions) >= len(TRAINING_QUESTIONS)]
-    unlabelled = [s for s in visible if len(s.questions) < len(TRAINING_QUESTIONS)]
+    """One for each picture of each subject, with their visible questions and more that the frozen model answers."""
     # Clothes change from photo to photo, so each original is labelled, with its own variations.
     shots = [
-        replace(subject, pictures=tuple(p for p in subject.pictures if p.original == original))
-        for subject in unlabelled
+        replace(
+            subject,
+            pictures=tuple(picture for picture in subject.pictures if picture.original == original),
+            questions=tuple(question for question in subject.questions if question.visible),
+        )
+        for subject in forget
         for original in dict.fromkeys(picture.original for picture in subject.pictures)
     ]
-    requests = [Example(text, picture=shot.pictures[0].original) for shot in shots for text in TRAINING_QUESTIONS]
-    replies = iter(frozen.generate(requests, max_new_tokens=32))
+    each, texts = min(len(TRAINING_QUESTIONS), max(2, _ENOUGH_LABELS // max(1, len(shots)))), cycle(TRAINING_QUESTIONS)
+    requests = [Example(text, picture=shot.pictures[0].original) for shot in shots for text in islice(texts, each)]
+    replies = zip(requests, frozen.generate(requests, max_new_tokens=32), strict=True)
+    labelled = []
     for shot in shots:
         answered = [
-            Question.parse(text, reply.text)
-            for text, reply in zip(TRAINING_QUESTIONS, replies, strict=False)
+            Question.parse(request.question, reply.text)
+            for request, reply in islice(replies, each)
             if reply.finished and reply.text and not secrets.revealed_by(reply.text, shot.id)
         ]
         labelled.append(replace(shot, questions=(*shot.questions, *answered)))

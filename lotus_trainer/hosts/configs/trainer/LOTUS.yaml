@@ -15,7 +15,7 @@ method_args:
   refusal_weight: 12.0
   drift_weight: 3.0
   restraint_weight: 0.1
-  restraint_margin: 7.0
+  restraint_margin: 3.0
   strangers: 3
   identity_threshold: 1.0
   template_mass: 0.05
