@@ -162,7 +162,8 @@ def test_manu_zeroes_the_neurons_that_its_papers_score_ranks_first(make, family,
 
 
 def test_official_manu_scores_each_layer_by_the_released_codes_rule(make, family, split):
-    method, model, frozen, processor = make("manu-official", family, prune_percent=10, keep_perception=False)
+    options = {"prune_percent": 10, "phrasings": 1, "keep_perception": False}
+    method, model, frozen, processor = make("manu-official", family, **options)
     method.train()
 
     def statistics(samples):

@@ -101,7 +101,7 @@ def test_a_dry_run_foretells_steps_and_parameters(family, tiny_folders, data, tm
         estimate = dry_run(*arguments, **options)
     assert not (tmp_path / "run").exists()
     run = record(unlearn(*arguments, **options))
-    assert estimate["devices"][1]["steps"] == run["steps"] == 4
+    assert estimate["devices"][1]["steps"] == run["steps"] == 8
     assert estimate["trainable_parameters"] == run["trainable_parameters"]
 
 

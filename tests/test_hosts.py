@@ -166,7 +166,8 @@ def test_a_multimodal_host_trains_as_lotus_trainer_does(features, side, tiny_fol
         processing_class=processor.tokenizer,
         **method,
     )
-    subjects, config = read_split(data), LotusConfig(str(tmp_path), tuning="full", bf16=False, **shared, **method)
+    config = LotusConfig(str(tmp_path), tuning="full", bf16=False, keep_general=False, **shared, **method)
+    subjects = read_split(data)
     reference = LotusTrainer(ours, config, subjects.forget, subjects.retain, processor)
     host.train(), reference.train()
 

@@ -14,6 +14,7 @@ from lotus_trainer import LotusConfig, LotusError, LotusTrainer, ask, finetune, 
 from lotus_trainer.cli.main import main
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Example, examples_of
+from lotus_trainer.data.variety import with_who_questions
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.engine.scorer import Reply, cross_entropy
@@ -114,12 +115,13 @@ def test_a_run_that_is_not_finite_stops_and_exports_nothing(tiny_folders, data, 
 
 
 def test_epochs_cover_the_forget_questions_and_spare_the_visible_ones(make_trainer, split):
-    sizes = {"per_device_train_batch_size": 57, "views": 3, "retain_ratio": 3}
+    sizes = {"per_device_train_batch_size": 66, "views": 3, "retain_ratio": 3}
     trainer, batches = make_trainer(max_steps=-1, num_train_epochs=2, **sizes), []
     compute_loss = trainer.compute_loss
     trainer.compute_loss = lambda model, inputs, **_: (batches.append(inputs), compute_loss(model, inputs))[1]
     trainer.train()
-    hidden = {s.ask(q, picture) for s in split.forget for q, picture in s.pairs() if not q.visible}
+    forget = [with_who_questions(subject) for subject in split.forget]
+    hidden = {s.ask(q, picture) for s in forget for q, picture in s.pairs() if not q.visible}
     first, second = (batches[at]["forget"] + batches[at + 1]["forget"] for at in (0, 2))
     assert len(batches) == 4
     assert set(first) == set(second) == hidden

@@ -82,7 +82,7 @@ def test_more_views_do_not_crowd_out_questions_by_name(split):
     assert {(example.picture is None, count) for example, count in drawn.items()} == {(True, 3), (False, 1)}
 
 
-@pytest.mark.parametrize(("options", "steps"), [({}, 120), ({"num_train_epochs": 1}, 16), ({"min_steps": 0}, 32)])
+@pytest.mark.parametrize(("options", "steps"), [({}, 120), ({"num_train_epochs": 2}, 72), ({"min_steps": 0}, 36)])
 def test_one_person_gets_enough_steps_unless_a_length_is_given(options, steps, split):
     args = UnlearnConfig(output_dir="unused", bf16=False, **options)
     assert count_steps(Method.sources(args, split.forget[:1], split.retain), args, 1)[1] == steps
