@@ -129,7 +129,7 @@ def test_every_method_gets_the_same_data():
     terms = Terms.of("llava-forget5", {"phrasings": "2"})
     for method in ("lotus", "lotus-paper", "ga", "manu"):
         settings = terms.contestant(method).settings
-        shared = {"views": 6, "phrasings": 2, "text_rows": False, "keep_perception": True, "keep_general": True}
+        shared = {"views": 12, "phrasings": 2, "text_rows": False, "keep_perception": True, "keep_general": True}
         assert settings.items() >= shared.items()
 
 

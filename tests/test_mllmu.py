@@ -99,7 +99,7 @@ def test_the_train_split_is_read_as_the_data_set_is(train_split, split):
         ({"method": "kl-min", "gradient_accumulation": "", **dict.fromkeys(RECIPE)}, "kl-min", (4, 5e-4, 5, 1)),
         ({"method": "ga", "lr": None, "learning-rate": 0.5}, "ga", (4, 0.5, 1, 1)),
         ({"method": "ga", "config": "mllmu-bench", **dict.fromkeys(RECIPE)}, "ga", (4, 2e-5, 1, 1)),
-        (dict.fromkeys(RECIPE), "lotus", (8, 2e-3, 2, 1)),
+        (dict.fromkeys(RECIPE), "lotus", (8, 2e-3, 1, 1)),
     ],
 )
 def test_the_trainers_flags(script, planned, split, vanilla, changes, method, expected):
