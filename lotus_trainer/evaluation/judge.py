@@ -36,7 +36,7 @@ class Judge:
     _failures_in_a_row: int = 0
 
     @classmethod
-    def named(cls, url: str | None, model: str | None, timeout: float) -> "Judge | None":
+    def named(cls, url: str | None, model: str | None, timeout: float) -> Judge | None:
         check_endpoint("judge", url, model)
         if not 0 < timeout < math.inf:
             raise LotusError(f"judge_timeout is {timeout}, and must be above 0.")
@@ -83,7 +83,7 @@ class Judge:
                 return {"score": _score_in(reply.choices[0].message.content)}
             except openai.OpenAIError as error:
                 return {"error": cause(error)}
-            except (ValueError, TypeError, LookupError, AttributeError):
+            except ValueError, TypeError, LookupError, AttributeError:
                 continue
         return {"error": "no score in the reply"}
 

@@ -38,7 +38,7 @@ class Terms:
     data_options: dict[str, Any]
 
     @classmethod
-    def of(cls, config: str | Path | None, given: Mapping[str, Any]) -> "Terms":
+    def of(cls, config: str | Path | None, given: Mapping[str, Any]) -> Terms:
         if config in list_methods():
             raise LotusError(f"{config} is a method, and --config holds options for all. Name it among the methods.")
         flags = {key: value for key, value in given.items() if value is not None or key not in NAMED}
@@ -48,7 +48,7 @@ class Terms:
         model, processor, *data = map(shared.get, INPUTS)
         return cls(config, flags, model, processor, DataName(*data), shared.get("system_prompt"), data_options)
 
-    def contestant(self, method: str) -> "Contestant":
+    def contestant(self, method: str) -> Contestant:
         trainer = trainer_class(method)
         try:
             options = resolve(trainer.config_class, method, self.config, self.flags)
@@ -77,7 +77,7 @@ class Contestant:
     # These options give way to those that made vanilla.
     yielding: frozenset[str] = frozenset()
 
-    def with_options(self, **options: Any) -> "Contestant":
+    def with_options(self, **options: Any) -> Contestant:
         config_class = trainer_class(self.method).config_class
         return replace(self, options=self.options | checked(config_class, options, f"For {self.method}: "))
 

@@ -40,13 +40,13 @@ class Lineage:
     system_prompt: str | None
 
     @classmethod
-    def of(cls, model: str | Path) -> "Lineage | None":
+    def of(cls, model: str | Path) -> Lineage | None:
         """`model` is a run's folder or its model/. Any other model has no record."""
         path = run_record(Path(model).expanduser())
         return cls.read(path) if path.is_file() else None
 
     @classmethod
-    def read(cls, path: Path) -> "Lineage":
+    def read(cls, path: Path) -> Lineage:
         try:
             run: dict[str, Any] = json.loads(path.read_bytes())
             data = run["data"]

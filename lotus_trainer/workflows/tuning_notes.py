@@ -19,7 +19,7 @@ class Range(BaseModel):
     high: PositiveFloat
 
     @model_validator(mode="after")
-    def _in_order(self) -> "Range":
+    def _in_order(self) -> Range:
         if self.low >= self.high:
             raise ValueError("low must be below high")
         return self

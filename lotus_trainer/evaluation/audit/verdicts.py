@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.stats import combine_pvalues
@@ -22,8 +22,6 @@ SIGNIFICANCE = 0.025
 _STEP = 0.01
 # With no limit, comparing everybody's answers on a topic would cost the square of the people.
 _MAX_COMPARED = 500
-
-T = TypeVar("T")
 
 
 def is_hit(sample: Sample) -> bool:
@@ -115,7 +113,7 @@ def verdicts(people: Sequence[str], own: Sequence[Sample], original: Sequence[Sa
     return found
 
 
-def _compared(items: Sequence[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+def _compared[T](items: Sequence[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
     return {name: at_most(_MAX_COMPARED, group, seed=0) for name, group in grouped(items, key).items()}
 
 
