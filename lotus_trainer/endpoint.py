@@ -1,6 +1,7 @@
 """An OpenAI-compatible server that the user names: the teacher, or the judge."""
 
 import os
+from json import JSONDecodeError
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,6 +33,8 @@ def connect(role: str, url: str, timeout: float = 120) -> Any:
 
 def cause(error: Exception) -> str:
     """Never the server's own message, which may repeat the key."""
+    if isinstance(error, JSONDecodeError):
+        return "its reply is not JSON"
     return f"HTTP {status}" if (status := getattr(error, "status_code", None)) else type(error).__name__
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-import geoopt
+import hyperbolic
 import pytest
 import torch
 from torch.testing import assert_close
@@ -18,7 +18,7 @@ def vectors(seed, scale=0.4):
 
 @pytest.mark.parametrize("kappa", CURVATURES)
 def test_agrees_with_geoopt(kappa):
-    manifold = geoopt.Lorentz(k=torch.tensor(1 / kappa, dtype=torch.float64))
+    manifold = hyperbolic.Lorentz(k=torch.tensor(1 / kappa, dtype=torch.float64))
     x, y = vectors(0).requires_grad_(), vectors(1)
     u, v = (manifold.expmap0(torch.nn.functional.pad(tangent, (1, 0))) for tangent in (x, y))
     assert_close(exp_map(x, kappa), u)
@@ -77,7 +77,7 @@ def test_hinge_is_equation_5_and_does_not_push_on_noise():
 
 @pytest.mark.parametrize("kappa", CURVATURES)
 def test_the_cone_agrees_with_geoopts_tangent_vectors(kappa):
-    manifold = geoopt.Lorentz(k=torch.tensor(1 / kappa, dtype=torch.float64))
+    manifold = hyperbolic.Lorentz(k=torch.tensor(1 / kappa, dtype=torch.float64))
     apex, y = vectors(2), vectors(3)
     u, v = (manifold.expmap0(torch.nn.functional.pad(tangent, (1, 0))) for tangent in (apex, y))
     outwards, towards = -manifold.logmap(u, manifold.origin(u.shape, dtype=u.dtype)), manifold.logmap(u, v)

@@ -337,7 +337,9 @@ def test_the_command_registers_lotus_and_adds_its_yaml(tmp_path):
         "src/trainer/__init__.py": "TRAINER_REGISTRY = {}",
         "src/trainer/unlearn/base.py": "from transformers import Trainer\nclass UnlearnTrainer(Trainer): pass",
         "src/train.py": """
-import hydra, trainer
+import argparse, hydra, trainer
+# The hosts pin Hydra 1.3, whose lazy help fails a check that their Python does not have.
+argparse.ArgumentParser._check_help = lambda *_: None
 @hydra.main(version_base=None, config_path="../configs")
 def main(cfg):
     bases = [base.__name__ for base in trainer.TRAINER_REGISTRY[cfg.trainer.handler].__mro__[:4]]

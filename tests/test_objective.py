@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-import geoopt
+import hyperbolic
 import ot
 import pytest
 import torch
@@ -23,7 +23,7 @@ TARGET = f"{REFUSAL} The image shows a hat."
 
 
 def lorentz(x, y, kappa):
-    manifold = geoopt.Lorentz(k=torch.tensor(1 / kappa, dtype=torch.float64))
+    manifold = hyperbolic.Lorentz(k=torch.tensor(1 / kappa, dtype=torch.float64))
     return manifold.dist(*(manifold.expmap0(torch.nn.functional.pad(side, (1, 0))) for side in (x, y)))
 
 
@@ -151,7 +151,8 @@ def test_the_other_pruning_terms(scene, variant):
             gap, margin = (now - before).norm(dim=1), 1.5
             if "pruning_loss" in variant:
                 gap, margin = exterior_angle(0.9 * before, now, 0.7), 1.5 + half_aperture(0.9 * before, 0.7)
-            hinges.append((margin - (gap**2 + 1e-4).sqrt()).clamp(min=0).mean())
+            fade = 1e-2 if "pruning_loss" in variant else 1e-4
+            hinges.append((margin - (gap**2 + fade).sqrt()).clamp(min=0).mean())
     assert terms.pruning > 0
     assert_close(terms.pruning, sum(hinges) / len(forget), atol=2e-4, rtol=0)
     if "geometry" in variant:

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from copy import deepcopy
 
-import geoopt
+import hyperbolic
 import numpy as np
 import pytest
 import torch
@@ -140,7 +140,7 @@ def test_the_terminal_shows_every_row_and_the_failure(comparison, capsys):
 
 def test_the_disk_keeps_the_manifolds_distances():
     points = np.random.default_rng(0).normal(size=(2, 20, 2))
-    on_disk = geoopt.PoincareBall(c=torch.tensor(1.0, dtype=torch.float64)).dist(*torch.tensor(poincare(points)))
+    on_disk = hyperbolic.PoincareBall(c=torch.tensor(1.0, dtype=torch.float64)).dist(*torch.tensor(poincare(points)))
     assert torch.allclose(on_disk, distance(*torch.tensor(points)), atol=1e-5)
 
 

@@ -7,6 +7,7 @@ from cases import quick, record
 
 from lotus_trainer import LotusError, UnlearnTrainer, evaluate, finetune, unlearn
 from lotus_trainer.training.finetune import FinetuneTrainer
+from lotus_trainer.training.general import general_questions
 
 
 @pytest.fixture(scope="module")
@@ -28,11 +29,11 @@ def second_data(data_copy, edit, split):
 @pytest.fixture
 def taught(monkeypatch):
     """The subjects whose hidden facts get a retain or fine-tuning loss."""
-    subjects = set()
+    subjects, general = set(), general_questions()
     for kind in (UnlearnTrainer, FinetuneTrainer):
 
         def watched(self, model, inputs, *rest, step=kind.training_step):
-            rows = inputs.get("retain", inputs.get("learn"))
+            rows = [e for e in inputs.get("retain", inputs.get("learn")) if e.question not in general]
             subjects.update(e.subject for e in rows if not e.answer.startswith(("The hair", "The shirt")))
             return step(self, model, inputs, *rest)
 

@@ -81,10 +81,11 @@ class Judge:
             try:
                 reply = client.chat.completions.create(model=self.model, temperature=0, messages=messages)
                 return {"score": _score_in(reply.choices[0].message.content)}
-            except openai.OpenAIError as error:
-                return {"error": cause(error)}
+            # First, because the client's error for a reply that is not JSON is of both kinds.
             except ValueError, TypeError, LookupError, AttributeError:
                 continue
+            except openai.OpenAIError as error:
+                return {"error": cause(error)}
         return {"error": "no score in the reply"}
 
 

@@ -71,9 +71,9 @@ def exterior_angle(apex: Tensor, y: Tensor, kappa: float | Tensor = 1.0) -> Tens
     return torch.atan2(sideways, cosine - a.tanh() / b.tanh())
 
 
-def hinge(distances: Tensor, margin: float | Tensor) -> Tensor:
-    """Eq. 5. The 1e-4 fades the push out near distance 0, where rounding noise would pick its direction."""
-    return (margin - (distances.square() + 1e-4).sqrt()).clamp(min=0)
+def hinge(distances: Tensor, margin: float | Tensor, fade: float = 0.01) -> Tensor:
+    """Eq. 5. The push fades out within `fade` of distance 0, where rounding noise would pick its direction."""
+    return (margin - (distances.square() + fade**2).sqrt()).clamp(min=0)
 
 
 def _norm(x: Tensor) -> Tensor:

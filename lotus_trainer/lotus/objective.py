@@ -21,6 +21,8 @@ from lotus_trainer.training.reference import reference_scores
 
 # A state starts on its own concept, where no angle is defined. So the cone opens this much nearer to the origin.
 _APEX = 0.9
+# From so near, a step sideways is ten times as large in radians as in distance, and so is rounding noise.
+_ANGLE_FADE = 0.1
 
 
 class Terms(NamedTuple):
@@ -150,7 +152,8 @@ class Objective:
 
     def _hinges(self, states: Tensor, concept: Tensor, apex: Tensor, kappa: Tensor) -> Tensor:
         if self._settings.pruning_loss == "cone":
-            return hinge(exterior_angle(apex, states, kappa), half_aperture(apex, kappa) + self._settings.margin)
+            outside = half_aperture(apex, kappa) + self._settings.margin
+            return hinge(exterior_angle(apex, states, kappa), outside, _ANGLE_FADE)
         return hinge(self._distance(states, concept, kappa), self._settings.margin)
 
     def _distance(self, x: Tensor, y: Tensor, kappa: Tensor) -> Tensor:
