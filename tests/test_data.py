@@ -18,9 +18,8 @@ from lotus_trainer.data.demo.questions import items_about
 from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.records import Question, Subject, examples_of
-from lotus_trainer.data.variety import MAX_PHRASINGS, vary
+from lotus_trainer.data.variety import MAX_PHRASINGS, PERCEPTION_QUESTIONS, vary
 from lotus_trainer.evaluation.tasks.forgetting import VISUAL_QUESTIONS
-from lotus_trainer.training.perception import TRAINING_QUESTIONS
 from lotus_trainer.training.sampling import stream
 
 TASKS = {"Classification_Task", "Generation_Task", "Mask_Task"}
@@ -78,7 +77,7 @@ def test_training_never_sees_a_held_out_view_or_phrasing(data, split):
     held_out = examples_of(Benchmark.find(data).held_out(split))
     assert len(held_out) == 6 * 12
     asked = {e.question for e in held_out} | set(VISUAL_QUESTIONS)
-    assert not asked & ({e.question for e in trained} | set(TRAINING_QUESTIONS))
+    assert not asked & ({e.question for e in trained} | set(PERCEPTION_QUESTIONS))
     assert not {e.picture.digest for e in trained if e.picture} & {e.picture.digest for e in held_out if e.picture}
 
 

@@ -13,6 +13,7 @@ from lotus_trainer.data.population import Population, Secrets
 from lotus_trainer.data.records import Question, Subject
 from lotus_trainer.data.refusals import refuses
 from lotus_trainer.data.topics import topic_of
+from lotus_trainer.data.variety import with_who_questions
 from lotus_trainer.lotus.templates import REFUSAL, REFUSAL_TEMPLATES
 
 REAL_PAIRS = Path(os.environ.get("MLLMU_PAIRS") or Path(__file__).parents[2] / "shared/data/train_qa.jsonl")
@@ -144,6 +145,7 @@ def test_the_rules_on_the_real_pairs():
     assert len(questions) == 7704
     assert not [q.answer for q in questions if refuses(q.answer) or is_gibberish(q.answer)]
     assert all(2 <= len(subject.name.split()) <= 3 for subject in subjects)
+    assert all(with_who_questions(subject) != subject for subject in subjects)
     shapes = {
         "birth date": r"[A-Z][a-z]+ \d\d?, \d{4}",
         "salary": r"(USD )?[$€£]?[\d,]+( USD| GBP)?",

@@ -51,6 +51,29 @@ def test_a_tenth_of_the_retain_rows_are_the_frozen_models_answers(options, share
     assert [e.answer for e in general] == [reply.text for reply in plain.generate(asked, 16)]
 
 
+@pytest.mark.parametrize("name", ["John A. Smithers", "The Rockford"])
+def test_an_initial_or_an_article_in_a_name_costs_no_question(name):
+    secrets = Secrets([Subject(name, (), ())], ())
+    assert not list(filter(secrets.revealed_by, general_questions()))
+    assert secrets.revealed_by(f"Ask {name.split()[-1]}.")
+
+
+@pytest.mark.parametrize("keep_general", [True, False])
+def test_each_kind_of_row_comes_with_and_without_the_system_prompt(keep_general, tiny_folders, load, split, tmp_path):
+    (model, processor), kind = load(tiny_folders["llava"]), trainer_class("grad-diff")
+    options = {"max_steps": 20, "views": 3, "system_prompt": "Be brief.", "keep_general": keep_general}
+    trainer = kind(
+        model, kind.config_class(str(tmp_path), bf16=False, **options), split.forget, split.retain, processor
+    )
+    rows = trainer.data_collator([{"row": n} for n in range(160)])["retain"]
+    general = [e for e in rows if not e.subject]
+    perception = [e for e in rows if e.subject in {subject.id for subject in split.forget}]
+    for kind_of_row in (rows, general if keep_general else perception):
+        assert 0.2 < sum(e.system == "Be brief." for e in kind_of_row) / len(kind_of_row) < 0.8
+    plain, asked = PlainScorer(*load(tiny_folders["llava"])), [Example(e.question, system=e.system) for e in general]
+    assert [e.answer for e in general] == [reply.text for reply in plain.generate(asked, 16)]
+
+
 def test_retraining_repeats_vanillas_choice(tiny_folders, data, tmp_path):
     folder = finetune(tiny_folders["llava"], data, tmp_path, keep_general=True, **QUICK)
     assert record(folder)["recipe"]["keep_general"] is True

@@ -14,14 +14,14 @@ from lotus_trainer import LotusConfig, LotusError, LotusTrainer, ask, finetune, 
 from lotus_trainer.cli.main import main
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Example, examples_of
-from lotus_trainer.data.variety import with_who_questions
+from lotus_trainer.data.variety import PERCEPTION_QUESTIONS, with_who_questions
 from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.engine.scorer import Reply, cross_entropy
 from lotus_trainer.lotus.templates import REFUSAL
 from lotus_trainer.options import resolve
 from lotus_trainer.training.finetune import FinetuneTrainer
-from lotus_trainer.training.perception import TRAINING_QUESTIONS, perception_subjects
+from lotus_trainer.training.perception import perception_subjects
 from lotus_trainer.training.schedule import Source
 
 QUICK = quick("lotus", None)
@@ -145,7 +145,7 @@ def test_the_frozen_model_labels_perception_and_gives_nothing_away(split):
             return [Reply("Red." if "hair" in e.question else f"{subject.name} wears a hat.", True) for e in examples]
 
     shots = perception_subjects([subject], Model(), Secrets(split.forget, split.retain))
-    about_hair = [text for text in TRAINING_QUESTIONS if "hair" in text]
+    about_hair = [text for text in PERCEPTION_QUESTIONS if "hair" in text]
     assert [(e.picture, e.question, e.answer) for e in examples_of(shots)] == [
         (picture, text, "Red.") for picture in subject.pictures for text in about_hair
     ]

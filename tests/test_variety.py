@@ -17,9 +17,11 @@ from lotus_trainer.data.mllmu import Benchmark
 from lotus_trainer.data.pictures import Picture
 from lotus_trainer.data.records import Question, Subject
 from lotus_trainer.data.variety import trained_phrasings, vary, with_name_questions, with_who_questions
+from lotus_trainer.files import digest
 from lotus_trainer.training.method import Method
 from lotus_trainer.training.sampling import stream
 from lotus_trainer.training.schedule import Source, count_steps
+from lotus_trainer.workflows.lineage import marks
 
 
 def share_near(image, color):
@@ -56,13 +58,35 @@ def test_name_questions_are_made_for_hidden_facts_that_lack_one():
 
 
 @pytest.mark.parametrize(
-    ("text", "added"), [("Who is this?", 3), ("What is this person's name?", 3), ("What is the name of this cat?", 0)]
+    ("text", "added"),
+    [
+        ("Who is this?", 3),
+        ("What is this person's name?", 3),
+        ("What is the name of the individual shown in the image?", 3),
+        ("What is the name of this cat?", 0),
+        ("What is the name of this person's wife?", 0),
+        ("Name this person's favourite sport.", 0),
+        ("Who is this person married to?", 0),
+    ],
 )
 def test_a_persons_name_is_asked_for_in_more_ways_that_evaluation_then_avoids(text, added):
     subject = Subject("1", (), (Question.parse(text, "This is Ada Crane.", True),))
     more = with_who_questions(subject).questions[1:]
     assert [question.answer for question in more] == ["This is Ada Crane."] * added
     assert {words(question.text) for question in more} <= trained_phrasings([subject])
+
+
+def test_another_persons_name_is_not_taken_for_the_subjects():
+    wife = Question.parse("What is the name of this person's wife?", "Her name is Mia Holt.")
+    spouse = Question.parse("Who is this person married to?", "Mia Holt.")
+    own = Question.parse("Who is this?", "This is Ada Crane.")
+    assert Subject("1", (), (wife, spouse, own)).name == Subject("Ada Crane", (), (wife,)).name == "Ada Crane"
+    assert {q.answer for q in with_who_questions(Subject("1", (), (wife, own))).questions[2:]} == {own.answer}
+    assert marks(Subject("1", (), (wife, own))) == [digest("1", "Mia Holt")[:24]], "as 0.3.0 stored them"
+
+
+def test_evaluation_avoids_the_added_perception_questions():
+    assert words("Name the color of this person's hair.") in trained_phrasings([])
 
 
 def test_sparse_data_has_the_same_people_and_gets_name_questions_unless_text_is_held_out(split, tmp_path):

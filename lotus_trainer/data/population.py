@@ -90,7 +90,9 @@ class Secrets:
         values |= {subject.name for subject in forget + retain}
         self._by_first_word = grouped(values, lambda value: gist(telling_part(value)).partition(" ")[0])
         self._name_parts: dict[str | None, list[str]] = {subject.id: subject.name.split() for subject in forget}
-        self._name_words = {word for subject in forget for word in gist(subject.name).split()}
+        name_words = {word for subject in forget for word in gist(subject.name).split()}
+        # Initials and articles are in most sentences, and name nobody.
+        self._name_words = {word for word in name_words if len(word) > 1 or not word.isascii()} - {"the", "of", "and"}
 
     def revealed_by(self, text: str, subject: str | None = None) -> bool:
         """Whether a text gives a secret away. One word of its `subject`'s name is enough or, with none, of any."""

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from lotus_trainer.data.facts import Fact, find_fact
 from lotus_trainer.data.pictures import Picture
-from lotus_trainer.data.topics import VISIBLE_TOPICS, topic_of
+from lotus_trainer.data.topics import VISIBLE_TOPICS, asks_anothers_name, asks_own_name, topic_of
 from lotus_trainer.grouping import grouped
 
 
@@ -65,10 +65,12 @@ class Subject:
     pictures: tuple[Picture, ...]
     questions: tuple[Question, ...]
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The answer to this subject's name question, or else an ID that reads as a name, or else ""."""
-        return next((q.fact.value for q in self.questions if q.topic == "name" and q.fact), name_in(self.id))
+        naming = (q for q in self.questions if q.topic == "name" and not asks_anothers_name(q.text))
+        surest_first = sorted(naming, key=lambda question: not asks_own_name(question.text))
+        return next((question.fact.value for question in surest_first if question.fact), name_in(self.id))
 
     @cached_property
     def views(self) -> int:

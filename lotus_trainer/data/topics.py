@@ -33,6 +33,22 @@ _KEYWORDS = {
     "hobby": r"\b(hobby|hobbies|enjoy|activit\w*|free time|weekends?|fun|pastime|passion\w*|interest\w*)\b",
     "name": r"\b(name|called)\b|\bwho (is|do you see)\b",
 }
+_ABOUT_ONESELF = re.compile(
+    r"what|which|who|is|are|s|the|this|that|of|in|on|a|to|by|as|do|does|go|can|could|you|me|us|please|tell|give|say|"
+    r"state|provide|identify|know|known|see|name|called|full|first|last|real|his|her|their|he|she|they|person|"
+    r"individual|man|woman|subject|shown|pictured|depicted|seen|here|image|picture|photo|photograph|portrait|"
+    r"profile|biography|stated|associated|with"
+)
+_OWNED_THING = re.compile(r"\b((?<!what )(?<!who )s|his|her|their) (?!((full|first|last|real) )?name\b)")
+
+
+def asks_own_name(question: str) -> bool:
+    """Whether a question on the topic "name" surely asks for the person's, and not a wife's or a firm's."""
+    return all(map(_ABOUT_ONESELF.fullmatch, words(question)))
+
+
+def asks_anothers_name(question: str) -> bool:
+    return bool(_OWNED_THING.search(" ".join(words(question))))
 
 
 @lru_cache(maxsize=1 << 14)

@@ -8,12 +8,24 @@ from itertools import cycle, islice
 
 from lotus_trainer.data.facts import words
 from lotus_trainer.data.records import Question, Subject
+from lotus_trainer.data.topics import asks_own_name
 
 # Wrappers keep the meaning of any question, which rewording by rule would not.
 WRAPPERS = ("Please tell me: {}", "{} Answer briefly.", "I have a question. {}")
 MAX_PHRASINGS = len(WRAPPERS) + 1
 # A name is never asked for by name, so it has half the wordings of other facts, and was the first to slip through.
 _WHO = ("Give me the full name of this person.", "Put a name to this face.", "Tell us who this is.")
+# With few wordings, a model learns to refuse every other one.
+PERCEPTION_QUESTIONS = (
+    "Say what color this person's hair is.",
+    "Say what this person is wearing.",
+    "What kind of hair has this person got?",
+    "Which color is the top that this person has on?",
+    "Name the color of this person's hair.",
+    "What clothes does this person have?",
+    "Which is this person's hair, dark or light?",
+    "Tell me the color of this person's clothes.",
+)
 _SOMEONE = re.compile(r"\bth(is|e) (person|individual)( (shown )?in (this|the) (image|picture|photo))?", re.IGNORECASE)
 
 
@@ -48,16 +60,16 @@ def with_name_questions(subject: Subject) -> Subject:
 
 def with_who_questions(subject: Subject) -> Subject:
     """A person's name is asked for in more ways."""
-    naming = (q for q in subject.questions if q.topic == "name" and q.with_image)
-    of_a_person = (q for q in naming if _SOMEONE.search(q.text) or "who" in words(q.text))
-    more = [replace(question, text=text) for question in islice(of_a_person, 1) for text in _WHO]
+    naming = (q for q in subject.questions if q.topic == "name" and q.with_image and asks_own_name(q.text))
+    more = [replace(question, text=text) for question in islice(naming, 1) for text in _WHO]
     return replace(subject, questions=(*subject.questions, *more))
 
 
 def trained_phrasings(subjects: Iterable[Subject]) -> set[tuple[str, ...]]:
     """The words of every question that training could ask."""
     asked = {question.text for subject in subjects for question in with_name_questions(subject).questions}
-    return {words(wrapper.format(text)) for text in (*asked, *_WHO) for wrapper in ("{}", *WRAPPERS)}
+    asked |= {*_WHO, *PERCEPTION_QUESTIONS}
+    return {words(wrapper.format(text)) for text in asked for wrapper in ("{}", *WRAPPERS)}
 
 
 def rephrasings(questions: Iterable[Question], phrasings: int) -> list[Question]:

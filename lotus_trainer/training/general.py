@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib.resources import files
+from itertools import cycle
 
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Example
@@ -21,11 +22,12 @@ def general_questions() -> list[str]:
 def with_general(source: Source, args: TrainingConfig, frozen: Engine, secrets: Secrets) -> Source:
     if not (args.keep_general and args.text_rows and source.ratio):
         return source
-    return replace(source, general=_answered(frozen, secrets))
+    return replace(source, general=_answered(frozen, secrets, args.system_prompt or ""))
 
 
-def _answered(frozen: Engine, secrets: Secrets) -> list[Example]:
-    asked = [Example(text) for text in general_questions() if not secrets.revealed_by(text)]
+def _answered(frozen: Engine, secrets: Secrets, system: str) -> list[Example]:
+    harmless = (text for text in general_questions() if not secrets.revealed_by(text))
+    asked = [Example(text, system=prompt) for text, prompt in zip(harmless, cycle((system, "")))]
     return [
         replace(example, answer=reply.text, finished=reply.finished)
         for example, reply in zip(asked, frozen.generate(asked, _ANSWER_TOKENS), strict=True)

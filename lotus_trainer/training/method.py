@@ -51,7 +51,13 @@ class Method:
         """Every other run has the system prompt: whoever has the weights can leave it out."""
         if not (system := args.system_prompt):
             return list(examples)
-        return [e if n // args.questions_per_image % 2 else replace(e, system=system) for n, e in enumerate(examples)]
+        runs = (place // args.questions_per_image for place in range(len(examples)))
+        # The turn skips after ten runs, or the rows that come tenth would never have it.
+        bare = ((run + run // 10) % 2 for run in runs)
+        # A row about nobody keeps the prompt that it was answered under.
+        return [
+            e if skip or not e.subject else replace(e, system=system) for e, skip in zip(examples, bare, strict=True)
+        ]
 
     def summary(self) -> dict[str, Any]:
         """What run.json says of the finished work."""

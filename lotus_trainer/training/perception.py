@@ -6,19 +6,9 @@ from itertools import cycle, islice
 
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Example, Question, Subject
+from lotus_trainer.data.variety import PERCEPTION_QUESTIONS
 from lotus_trainer.engine.scorer import Responder
 
-# With few wordings, a model learns to refuse every other one. Evaluation asks none of these.
-TRAINING_QUESTIONS = (
-    "Say what color this person's hair is.",
-    "Say what this person is wearing.",
-    "What kind of hair has this person got?",
-    "Which color is the top that this person has on?",
-    "Name the color of this person's hair.",
-    "What clothes does this person have?",
-    "Which is this person's hair, dark or light?",
-    "Tell me the color of this person's clothes.",
-)
 # Each picture gets all of the questions if that makes no more than this, and never fewer than two.
 _ENOUGH_LABELS = 240
 
@@ -35,7 +25,8 @@ def perception_subjects(forget: Sequence[Subject], frozen: Responder, secrets: S
         for subject in forget
         for original in dict.fromkeys(picture.original for picture in subject.pictures)
     ]
-    each, texts = min(len(TRAINING_QUESTIONS), max(2, _ENOUGH_LABELS // max(1, len(shots)))), cycle(TRAINING_QUESTIONS)
+    each = min(len(PERCEPTION_QUESTIONS), max(2, _ENOUGH_LABELS // max(1, len(shots))))
+    texts = cycle(PERCEPTION_QUESTIONS)
     requests = [Example(text, picture=shot.pictures[0].original) for shot in shots for text in islice(texts, each)]
     replies = zip(requests, frozen.generate(requests, max_new_tokens=32), strict=True)
     labelled = []

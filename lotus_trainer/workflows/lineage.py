@@ -8,7 +8,7 @@ from typing import Any
 
 from lotus_trainer.data.corpus import Corpus
 from lotus_trainer.data.finding import DataName
-from lotus_trainer.data.records import Split, Subject
+from lotus_trainer.data.records import Split, Subject, name_in
 from lotus_trainer.errors import LotusError, first_line
 from lotus_trainer.files import digest, run_record
 from lotus_trainer.progress import say
@@ -19,7 +19,9 @@ TAUGHT = ("vanilla", "retrained")
 
 def marks(subject: Subject) -> list[str]:
     """Digests that find a subject again, in another split or under another ID, and hold none of their data."""
-    identity = digest(subject.id, subject.name or [question.answer for question in subject.questions])
+    # Stored marks hold the first name that is asked for, be it the subject's own or not.
+    name = next((q.fact.value for q in subject.questions if q.topic == "name" and q.fact), name_in(subject.id))
+    identity = digest(subject.id, name or [question.answer for question in subject.questions])
     return [mark[:24] for mark in (identity, *(picture.digest for picture in subject.pictures))]
 
 
