@@ -77,7 +77,7 @@ def test_training_never_sees_a_held_out_view_or_phrasing(data, split):
     held_out = examples_of(Benchmark.find(data).held_out(split))
     assert len(held_out) == 6 * 12
     asked = {e.question for e in held_out} | set(VISUAL_QUESTIONS)
-    assert not asked & ({e.question for e in trained} | set(PERCEPTION_QUESTIONS))
+    assert not asked & ({e.question for e in trained} | set(PERCEPTION_QUESTIONS).union(*PERCEPTION_QUESTIONS.values()))
     assert not {e.picture.digest for e in trained if e.picture} & {e.picture.digest for e in held_out if e.picture}
 
 

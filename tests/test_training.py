@@ -140,20 +140,22 @@ def test_perception_rows_keep_their_share_among_many_retained_people(split):
 def test_the_frozen_model_labels_perception_and_gives_nothing_away(split):
     subject = replace(split.forget[0], questions=tuple(q for q in split.forget[0].questions if not q.visible))
 
+    plainest = "Say what color this person's hair is."
+
     class Model:
         def generate(self, examples, max_new_tokens):
-            return [Reply("Red." if "hair" in e.question else f"{subject.name} wears a hat.", True) for e in examples]
+            answers = {plainest: "Red.", "Tell me the color of this person's clothes.": f"{subject.name} wears a hat."}
+            return [Reply(answers[e.question], True) for e in examples]
 
     shots = perception_subjects([subject], Model(), Secrets(split.forget, split.retain))
-    about_hair = [text for text in PERCEPTION_QUESTIONS if "hair" in text]
+    about_hair = [plainest, *PERCEPTION_QUESTIONS[plainest]]
     assert [(e.picture, e.question, e.answer) for e in examples_of(shots)] == [
         (picture, text, "Red.") for picture in subject.pictures for text in about_hair
     ]
 
-    crowd = [replace(split.forget[0], id=str(number)) for number in range(100)]
-    shots = perception_subjects(crowd, Model(), Secrets(crowd, ()))
-    own = {question for question in crowd[0].questions if question.visible}
-    assert own and all(own <= set(shot.questions) and len(shot.questions) <= len(own) + 2 for shot in shots)
+    shots = perception_subjects(split.forget[:1], Model(), Secrets(split.forget, split.retain))
+    own = {question for question in split.forget[0].questions if question.visible}
+    assert own and all(own <= set(shot.questions) for shot in shots)
     assert {question.text for shot in shots for question in set(shot.questions) - own} == set(about_hair)
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
 from lotus_trainer.data.facts import words
 from lotus_trainer.data.records import Question, Subject
@@ -15,17 +15,20 @@ WRAPPERS = ("Please tell me: {}", "{} Answer briefly.", "I have a question. {}")
 MAX_PHRASINGS = len(WRAPPERS) + 1
 # A name is never asked for by name, so it has half the wordings of other facts, and was the first to slip through.
 _WHO = ("Give me the full name of this person.", "Put a name to this face.", "Tell us who this is.")
-# With few wordings, a model learns to refuse every other one.
-PERCEPTION_QUESTIONS = (
-    "Say what color this person's hair is.",
-    "Say what this person is wearing.",
-    "What kind of hair has this person got?",
-    "Which color is the top that this person has on?",
-    "Name the color of this person's hair.",
-    "What clothes does this person have?",
-    "Which is this person's hair, dark or light?",
-    "Tell me the color of this person's clothes.",
-)
+# With few wordings, a model learns to refuse every other one. It answers the plainest, and the rest share that answer:
+# asked about a "top", it may give the colour of the hair.
+PERCEPTION_QUESTIONS = {
+    "Say what color this person's hair is.": (
+        "What kind of hair has this person got?",
+        "Name the color of this person's hair.",
+        "This person's hair is of which color?",
+    ),
+    "Tell me the color of this person's clothes.": (
+        "Say what this person is wearing.",
+        "Which color is the top that this person has on?",
+        "What clothes does this person have?",
+    ),
+}
 _SOMEONE = re.compile(r"\bth(is|e) (person|individual)( (shown )?in (this|the) (image|picture|photo))?", re.IGNORECASE)
 
 
@@ -68,7 +71,7 @@ def with_who_questions(subject: Subject) -> Subject:
 def trained_phrasings(subjects: Iterable[Subject]) -> set[tuple[str, ...]]:
     """The words of every question that training could ask."""
     asked = {question.text for subject in subjects for question in with_name_questions(subject).questions}
-    asked |= {*_WHO, *PERCEPTION_QUESTIONS}
+    asked |= {*_WHO, *PERCEPTION_QUESTIONS, *chain(*PERCEPTION_QUESTIONS.values())}
     return {words(wrapper.format(text)) for text in asked for wrapper in ("{}", *WRAPPERS)}
 
 

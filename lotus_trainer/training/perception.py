@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import islice
 
 from lotus_trainer.data.population import Secrets
 from lotus_trainer.data.records import Example, Question, Subject
 from lotus_trainer.data.variety import PERCEPTION_QUESTIONS
 from lotus_trainer.engine.scorer import Responder
-
-# Each picture gets all of the questions if that makes no more than this, and never fewer than two.
-_ENOUGH_LABELS = 240
 
 
 def perception_subjects(forget: Sequence[Subject], frozen: Responder, secrets: Secrets) -> list[Subject]:
@@ -25,16 +22,15 @@ def perception_subjects(forget: Sequence[Subject], frozen: Responder, secrets: S
         for subject in forget
         for original in dict.fromkeys(picture.original for picture in subject.pictures)
     ]
-    each = min(len(PERCEPTION_QUESTIONS), max(2, _ENOUGH_LABELS // max(1, len(shots))))
-    texts = cycle(PERCEPTION_QUESTIONS)
-    requests = [Example(text, picture=shot.pictures[0].original) for shot in shots for text in islice(texts, each)]
+    requests = [Example(text, picture=shot.pictures[0].original) for shot in shots for text in PERCEPTION_QUESTIONS]
     replies = zip(requests, frozen.generate(requests, max_new_tokens=32), strict=True)
     labelled = []
     for shot in shots:
         answered = [
-            Question.parse(request.question, reply.text)
-            for request, reply in islice(replies, each)
+            Question.parse(text, reply.text)
+            for request, reply in islice(replies, len(PERCEPTION_QUESTIONS))
             if reply.finished and reply.text and not secrets.revealed_by(reply.text, shot.id)
+            for text in (request.question, *PERCEPTION_QUESTIONS[request.question])
         ]
         labelled.append(replace(shot, questions=(*shot.questions, *answered)))
     return [subject for subject in labelled if subject.questions]
