@@ -20,7 +20,7 @@ from lotus_trainer.engine.engine import Engine
 from lotus_trainer.engine.plain import PlainScorer
 from lotus_trainer.families import registry
 from lotus_trainer.methods import trainer_class
-from lotus_trainer.options import resolve
+from lotus_trainer.options import FINETUNE, resolve
 from lotus_trainer.training import schedule
 from lotus_trainer.training.config import FinetuneConfig
 
@@ -85,7 +85,8 @@ def test_every_flag_and_link_exists(page):
         if command[0] == "evaluate":
             assert not rest or "--model_id" in rest, command
         elif rest and command[0] != "host":
-            method = (getattr(parsed, "method", None) or "lotus").split(",")[0]
+            default = FINETUNE if command[0] == "finetune" else "lotus"
+            method = (getattr(parsed, "method", None) or default).split(",")[0]
             kind = FinetuneConfig if command[0] == "finetune" else trainer_class(method).config_class
             resolve(kind, method, None, parse_options(rest))
     assert all(isinstance(yaml.safe_load(block), dict) for block in blocks(page, "yaml"))
