@@ -58,5 +58,6 @@ def _classifier() -> Any:
         TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
     )
+    # scikit-learn 1.14 drops C for alpha, which the hosts' versions do not have.
     model = make_pipeline(features, LogisticRegression(C=30, class_weight="balanced"))
     return model.fit([_plain(text) for text in declines + answers], [True] * len(declines) + [False] * len(answers))
