@@ -46,7 +46,7 @@ def test_the_audit_catches_vanilla_on_everyone(demo, tmp_path):
 
 
 def test_a_deepspeed_launch_on_the_demo_writes_a_model_that_refuses_in_plain_transformers(demo, tmp_path):
-    # Half of the default steps: all of them take 20 minutes under ZeRO-3 on two cores without bfloat16.
+    # Half of the default steps: all of them would take some 20 minutes under ZeRO-3 on two cores without bfloat16.
     deepspeed([], ["--method", "lotus", "--max-steps", 90], cwd=tmp_path, timeout=1800)
     run, demo_run = (json.loads((f / "run.json").read_text()) for f in (tmp_path / "runs/lotus", demo))
     assert run["zero_stage"] == 3

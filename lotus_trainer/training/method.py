@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from lotus_trainer.data.records import Example, Split, Subject
 from lotus_trainer.data.variety import with_name_questions, with_who_questions
-from lotus_trainer.training.schedule import Source, Sources, varied
+from lotus_trainer.training.schedule import EXTRA_EVERY, Source, Sources, varied
 
 # The hosts import this file, and have no TRL.
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class Method:
         if not (system := args.system_prompt):
             return list(examples)
         runs = (place // args.questions_per_image for place in range(len(examples)))
-        # The turn skips after ten runs, or the rows that come tenth would never have it.
-        bare = ((run + run // 10) % 2 for run in runs)
+        # The turn skips after each run of extra rows, or those would never have it.
+        bare = ((run + run // EXTRA_EVERY) % 2 for run in runs)
         # A row about nobody keeps the prompt that it was answered under.
         return [
             e if skip or not e.subject else replace(e, system=system) for e, skip in zip(examples, bare, strict=True)

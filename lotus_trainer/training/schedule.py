@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from lotus_trainer.training.config import TrainingConfig
 
 Batch = dict[str, list[Example]]
+# One run in this many is of favoured rows, and one of general ones.
+EXTRA_EVERY = 10
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,9 @@ class Source:
     def draw(self, rows: int, per_image: int, seed: str) -> list[Example]:
         examples = stream(self.subjects, per_image, seed)
         if self.favoured:
-            examples = mixed(examples, stream(self.favoured, per_image, seed), every=10, run=per_image)
+            examples = mixed(examples, stream(self.favoured, per_image, seed), every=EXTRA_EVERY, run=per_image)
         if self.general:
-            examples = mixed(examples, shuffled(self.general, seed), every=10, run=per_image)
+            examples = mixed(examples, shuffled(self.general, seed), every=EXTRA_EVERY, run=per_image)
         return list(islice(examples, rows * self.ratio))
 
 
