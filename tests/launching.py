@@ -42,4 +42,6 @@ def _run(program, arguments, cwd, timeout):
             # Hung ranks would outlive the launcher.
             os.killpg(launcher.pid, signal.SIGKILL)
             output, _ = launcher.communicate()
-    assert launcher.returncode == 0, output[-6000:]
+    # The rank that fails first takes the others with it, and their tracebacks come last.
+    causes = [line for line in output.splitlines() if "Error: " in line]
+    assert launcher.returncode == 0, "\n".join([output[-6000:], *causes[:5]])

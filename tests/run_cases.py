@@ -20,7 +20,12 @@ class Interrupted(Exception):
 
 def watch(notes, stop_at):
     """Note this rank's batches, and the trained model's scores while it is still sharded."""
-    step, save = UnlearnTrainer.training_step, UnlearnTrainer.save_model
+    prepare, step, save = UnlearnTrainer._prepare_frozen, UnlearnTrainer.training_step, UnlearnTrainer.save_model
+
+    def prepare_frozen(self, processor):
+        # Otherwise a rank whose cache lacked one would run the sharded tower alone.
+        self.engine.images.pin(probe.picture for probe in notes["probes"])
+        prepare(self, processor)
 
     def training_step(self, model, inputs, *arguments):
         if stop_at and self.state.global_step == stop_at[0]:
@@ -37,14 +42,17 @@ def watch(notes, stop_at):
             notes["distributions"] = torch.cat([one.distributions for one in scored])
         save(self, output_dir, _internal_call)
 
+    UnlearnTrainer._prepare_frozen = prepare_frozen
     UnlearnTrainer.training_step, UnlearnTrainer.save_model = training_step, save_model
 
 
 if __name__ == "__main__":
     notes, stop_at = {}, []
     watch(notes, stop_at)
+    cache = os.environ["LOTUS_CACHE"]
     for case in json.loads(Path(sys.argv[-1]).read_text()):
         print("Case", case["output_dir"], flush=True)
+        os.environ["LOTUS_CACHE"] = (cache, case.pop("second_cache", cache))[int(os.environ["RANK"])]
         probes = examples_of(Benchmark.find(case["data"]).training().forget)[::40]
         notes.clear()
         notes.update(batches=[], probes=probes)

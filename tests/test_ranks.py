@@ -29,6 +29,8 @@ CASES = {method: (method, "qwen2_vl", {}) for method in METHODS} | {
     "text rows in transport": ("lotus-paper", "llava", SCATTERED | {"text_rows": True, "learn_curvature": True}),
     "projector": ("ga", "idefics3", VISION),
     "tower": ("ga", "llava", VISION | {"train_tower": True}),
+    # As on two nodes, of which only the first has seen the pictures.
+    "tower, cached on one rank": ("ga", "llava", VISION | {"train_tower": True}),
     "full tower": ("grad-diff", "qwen2_vl", VISION | {"train_tower": True, "tuning": "full"}),
     # 252 questions an epoch do not divide by 50.
     "short batch": ("ga", "llava", {"per_device_train_batch_size": 50, "max_steps": -1, "num_train_epochs": 1.2}),
@@ -58,6 +60,8 @@ def sharded(options_of, tmp_path_factory):
         options = options_of(case)
         options["per_device_train_batch_size"] //= 2
         cases.append(options | {"output_dir": str(folder / case)})
+        if case.endswith("cached on one rank"):
+            cases[-1]["second_cache"] = str(folder / "second cache")
     (folder / "cases.json").write_text(json.dumps(cases))
     launcher = ["--num_gpus", 2, "--master_addr", "127.0.0.1"]
     deepspeed(launcher, [folder / "cases.json"], folder, 900, Path(__file__).with_name("run_cases.py"))

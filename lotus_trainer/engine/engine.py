@@ -66,6 +66,9 @@ class Engine:
         """From now on, compute features with gradients. A batch of text gets `pinned` added, to keep ranks in step."""
         self._features = LiveVision(self.family, self._model, self._processor, self.images).features
         self._filler = Example("?", ".", pinned)
+        # transformers hooks a tower on its first call. A rank that found every picture in the cache would make that
+        # call after ZeRO-3 has added its own hooks, and its backward pass would then differ from the other ranks'.
+        self._features([pinned])
 
     def check(self, examples: Iterable[Example], new_tokens: int = 0) -> None:
         """Raise if an example does not fit the model's context. Nothing is ever truncated."""
