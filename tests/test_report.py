@@ -118,9 +118,14 @@ def test_best_and_runner_up_follow_the_columns_direction_and_leave_references_ou
     forgetting, benchmark = comparison_tables(results)
     for table in (forgetting, benchmark):
         places = {line.label: [cell.place for cell in line.cells] for line in table.lines}
-        assert list(places.values()) == [[0, 0], [2, 2], [1, 0], [1, 0], [0, 1], [0, 0]]
+        assert list(places.values()) == [[0, 0], [0, 2], [1, 0], [1, 0], [0, 1], [0, 0]]
     assert "| NPO | **10.0** (0\N{EN DASH}100) | 10.0 (" in as_markdown([forgetting], "")
-    assert r"{GA} & \underline{50.0}" in as_latex([forgetting], "")
+    assert r"& \underline{50.0}" in as_latex([forgetting], "")
+
+
+def test_methods_that_share_second_place_are_both_marked():
+    table = comparison_tables(made_up({"ga": 0.5, "npo": 0.5, "lotus": 0.1, "manu": 0.9}))[0]
+    assert [line.cells[0].place for line in table.lines] == [2, 2, 1, 0]
 
 
 def test_the_papers_figures_are_labelled_as_quoted_and_win_nothing():

@@ -173,10 +173,10 @@ def _table(
 
 
 def _places(column: Column, rows: Sequence[Row]) -> Callable[[Row], Cell]:
-    """Figures that print alike share a place."""
+    """Figures that print alike share a place. After a shared first comes a third, which may well be the worst."""
     rivals = [text for row in rows if row["method"] not in labels.REFERENCES and (text := column.cell(row).text)]
     contested = column.better and len(rivals) > 1
-    podium = sorted(set(rivals), key=lambda text: -column.better * float(text))[:2] if contested else []
+    podium = sorted(rivals, key=lambda text: -column.better * float(text))[:2] if contested else []
 
     def placed(row: Row) -> Cell:
         cell = column.cell(row)
