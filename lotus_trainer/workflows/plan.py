@@ -109,20 +109,11 @@ def make_plan(
         )
     if earlier and name != "vanilla":
         split = earlier.applied_to(split)
-    elif earlier and earlier_run != "none" and (again := [s.id for s in split.subjects if earlier.forgot(s)]):
-        raise LotusError(
-            f"This would teach {model} subject {again[0]} again, whom it was made to forget. "
-            "Use --retain-only, or say --earlier-run none if that is what you want."
-        )
-    named_model = absolute(model)
-    if earlier and earlier.system_prompt:
-        options = {"system_prompt": earlier.system_prompt} | options
-    if method.starts_from_base:
-        # An inherited max_steps would override epochs that were asked for.
-        length = {"max_steps": -1} if "num_train_epochs" in options else {}
-        options = (earlier.recipe if earlier else {}) | length | options
-        if not (model := options.get("base_model")):
-            raise LotusError(f"{name} starts from the model that never knew the subjects. Name it with --base-model.")
+    elif earlier and earlier_run != "none":
+        _check_not_taught_again(model, earlier, split)
+    named_model, options = absolute(model), _with_inherited(options, earlier, method.starts_from_base)
+    if method.starts_from_base and not (model := options.get("base_model")):
+        raise LotusError(f"{name} starts from the model that never knew the subjects. Name it with --base-model.")
 
     checkpoint = Checkpoint.find(model, processor_source, download=not dry)
     if checkpoint.folder.resolve().is_relative_to((folder / "model").resolve()):
@@ -155,6 +146,25 @@ def _history_complete(model: str | Path, earlier: Lineage | None) -> bool:
     if earlier:
         return earlier.history_complete
     return not getattr(Checkpoint.find(model, download=False).config(), UNLEARNED, False)
+
+
+def _check_not_taught_again(model: str | Path, earlier: Lineage, split: Split) -> None:
+    if again := next((subject for subject in split.subjects if earlier.forgot(subject)), None):
+        raise LotusError(
+            f"This would teach {model} subject {again.id} again, whom it was made to forget. "
+            "Use --retain-only, or say --earlier-run none if that is what you want."
+        )
+
+
+def _with_inherited(options: dict[str, Any], earlier: Lineage | None, from_base: bool) -> dict[str, Any]:
+    """The earlier run's system prompt and, for a method that repeats its training, its recipe."""
+    if earlier and earlier.system_prompt:
+        options = {"system_prompt": earlier.system_prompt} | options
+    if not from_base:
+        return options
+    # An inherited max_steps would override epochs that were asked for.
+    length = {"max_steps": -1} if "num_train_epochs" in options else {}
+    return (earlier.recipe if earlier else {}) | length | options
 
 
 def make_arguments(config_class: Any, folder: Path, dtype: torch.dtype, options: dict[str, Any], dry: bool) -> Any:
