@@ -120,7 +120,8 @@ def test_best_and_runner_up_follow_the_columns_direction_and_leave_references_ou
         places = {line.label: [cell.place for cell in line.cells] for line in table.lines}
         assert list(places.values()) == [[0, 0], [0, 2], [1, 0], [1, 0], [0, 1], [0, 0]]
     assert "| NPO | **10.0** (0\N{EN DASH}100) | 10.0 (" in as_markdown([forgetting], "")
-    assert r"& \underline{50.0}" in as_latex([forgetting], "")
+    (ga,) = (line for line in as_latex([forgetting], "").splitlines() if line.startswith("{GA} & "))
+    assert [cell.startswith(r"\underline{50.0}") for cell in ga.split(" & ")[1:]] == [False, True]
 
 
 def test_methods_that_share_second_place_are_both_marked():
