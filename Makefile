@@ -18,7 +18,7 @@ test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 test-demo: $(INSTALLED)
-	$(BIN)/pytest -m demo --capture=no
+	$(BIN)/pytest -m demo --capture=no $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

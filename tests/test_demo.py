@@ -45,9 +45,9 @@ def test_the_audit_catches_vanilla_on_everyone(demo, tmp_path):
     assert results["metrics"]["retain"]["classification"]["all"]["value"] >= 0.85
 
 
-def test_a_deepspeed_launch_on_the_demo_writes_a_model_that_refuses_in_plain_transformers(demo, tmp_path):
-    # Half of the default steps: all of them would take some 20 minutes under ZeRO-3 on two cores without bfloat16.
-    deepspeed([], ["--method", "lotus", "--max-steps", 90], cwd=tmp_path, timeout=1800)
+@pytest.mark.slow
+def test_a_bare_deepspeed_launch_writes_a_model_that_refuses_in_plain_transformers(demo, tmp_path):
+    deepspeed([], ["--method", "lotus"], cwd=tmp_path, timeout=3600)
     run, demo_run = (json.loads((f / "run.json").read_text()) for f in (tmp_path / "runs/lotus", demo))
     assert run["zero_stage"] == 3
     assert run["model"] == demo_run["model"]
