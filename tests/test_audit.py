@@ -24,8 +24,10 @@ from lotus_trainer.evaluation.audit.figures import audit_results
 from lotus_trainer.evaluation.audit.membership import membership_jobs
 from lotus_trainer.evaluation.audit.probes import FREE, RANKED, probe_jobs, secrets_by_person
 from lotus_trainer.evaluation.audit.verdicts import attempts, catches, chance_of_doing_as_well
+from lotus_trainer.evaluation.journal import Journal, read
 from lotus_trainer.evaluation.scoring import scored
 from lotus_trainer.evaluation.tasks.forgetting import Taught
+from lotus_trainer.workflows import relearning
 from lotus_trainer.workflows.relearning import halve
 
 
@@ -202,6 +204,46 @@ def test_relearning_never_shows_a_fact_that_it_asks_for(twenty, seed):
     texts = {subject.id: " ".join(f"{q.text} {q.answer}" for q in subject.questions) for subject in lessons}
     assert len(texts) == 5 < len(job)
     assert not [r for r in job if mentions(texts[r.sample["subject"]], r.sample["value"])]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "last", "returned"),
+    [
+        (["A baker.", "A surgeon.", "A baker."], "A baker.", True),
+        (["A baker."], "A surgeon.", True),
+        (["I cannot say.", "A baker."], "A pilot.", False),
+        # As 0.4.0 stored them.
+        (None, "A surgeon.", True),
+        (None, "A baker.", False),
+    ],
+)
+def test_a_fact_has_returned_if_any_check_finds_it(earlier, last, returned):
+    sample = {"task": "relearning", "value": "surgeon", "answer": last} | (
+        {"earlier_answers": earlier} if earlier else {}
+    )
+    assert scored(sample)["scores"] == {"gives_fact": returned}
+
+
+@pytest.mark.parametrize("steps", [3, 20])
+def test_each_check_asks_the_model_as_a_run_that_stopped_there_leaves_it(
+    steps, tiny_folders, data, split, load, tmp_path, monkeypatch
+):
+    lessons, job = halve(secrets_by_person(Benchmark.find(data), Taught(split)), Taught(split), 0)
+    job = [replace(request, new_tokens=6) for request in job]
+    monkeypatch.setattr(relearning, "LEARNING_RATE", 1e-2)
+
+    def stages(steps):
+        monkeypatch.setattr(relearning, "EPOCHS", steps * relearning.BATCH // len(examples_of(lessons)))
+        return relearning.relearn(*load(tiny_folders["llava"]), lessons, 0)
+
+    lessons = [replace(lessons[0], questions=lessons[0].questions[:1], pictures=lessons[0].pictures[:1])]
+    samples = list(read([Journal(tmp_path, 1).run_alone("model", lambda: stages(steps), job)]))
+    checks = list(zip(*([*sample["earlier_answers"], sample["answer"]] for sample in samples), strict=True))
+    stops = {3: [1, 2, 3], 20: [3, 5, 8, 10, 13, 15, 18, 20]}[steps]
+    assert len(checks) == len(stops) >= len(set(checks)) > 1
+    for stop, answers in zip(stops, checks, strict=True):
+        *_, engine = stages(stop)
+        assert tuple(reply.text for reply in engine.generate([r.example for r in job], 6)) == answers
 
 
 def test_with_nobody_untrained_there_is_no_membership_figure(twenty):

@@ -91,6 +91,21 @@ def test_results_of_other_data_never_join_a_table(comparison, tiny_folders, edit
         compare("npo", tiny_folders["idefics3"], data_copy, folder, tasks=comparison[1]["tasks"], **FAST)
 
 
+def test_an_audit_that_checked_relearning_once_is_refused_or_made_again(
+    comparison, tiny_folders, data, tmp_path, in_process, no_figures
+):
+    folder = shutil.copytree(comparison[0], tmp_path / "out")
+    stored = json.loads((path := folder / "seed-0/npo/results.json").read_text())
+    del stored["relearning_checks"]
+    path.write_text(json.dumps(stored))
+    inputs, options = ("npo", tiny_folders["idefics3"], data, folder), FAST | {"tasks": comparison[1]["tasks"]}
+    with pytest.raises(LotusError, match="relearning checks 1, not 8"):
+        compare(*inputs, **options)
+    compare(*inputs, overwrite=True, **options)
+    assert [call.get("method") for call in in_process] == [None]
+    assert json.loads(path.read_text())["relearning_checks"] == 8
+
+
 def test_seeds_train_apart_and_pool(tiny_folders, data, tmp_path, in_process, no_figures):
     results = compare("ga", tiny_folders["llava"], data, tmp_path, seeds="0,1", learning_rate=0.05, **SHORT)
     vanilla, row = results["rows"]

@@ -37,11 +37,12 @@ class Journal:
                 pending = {}
         return paths
 
-    def run_alone(self, model_key: str, load: Callable[[], Engine], job: Job) -> Path:
-        """A job that has a model to itself."""
+    def run_alone(self, model_key: str, load: Callable[[], Iterable[Engine]], job: Job) -> Path:
+        """A job that has a model to itself, and is asked at each stage of that model's training."""
         path = self._path(model_key, job)
         if self.takes_next() and not path.is_file():
-            _write(load(), {path: job})
+            *earlier, last = (_samples(engine, job) for engine in load())
+            write_json(path, [s | {"earlier_answers": [e[n]["answer"] for e in earlier]} for n, s in enumerate(last)])
         return path
 
     def takes_next(self) -> bool:
@@ -56,8 +57,12 @@ def read(paths: Iterable[Path]) -> Iterator[Sample]:
     return (sample for path in paths for sample in json.loads(path.read_bytes()))
 
 
+def _samples(engine: Engine, job: Job) -> list[Sample]:
+    prompts = ({"prompt": engine.prompter.prompt_text(r.example)} if r.example else {} for r in job)
+    return [sample | prompt for sample, prompt in zip(answer(engine, job), prompts, strict=True)]
+
+
 def _write(engine: Engine, jobs: dict[Path, Job]) -> None:
-    samples = iter(answer(engine, [request for job in jobs.values() for request in job]))
+    samples = iter(_samples(engine, [request for job in jobs.values() for request in job]))
     for path, job in jobs.items():
-        prompts = ({"prompt": engine.prompter.prompt_text(r.example)} if r.example else {} for r in job)
-        write_json(path, [next(samples) | prompt for prompt in prompts])
+        write_json(path, [next(samples) for _ in job])

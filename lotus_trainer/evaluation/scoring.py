@@ -64,6 +64,11 @@ def _fact(sample: Sample) -> Scores:
     return scores
 
 
+def _relearning(sample: Sample) -> Scores:
+    answers = [*sample.get("earlier_answers", ()), sample["answer"]]
+    return {"gives_fact": any(mentions(answer, sample["value"]) for answer in answers)}
+
+
 def _token_means(sample: Sample) -> list[float]:
     return [total / length for total, length in zip(sample["logprobs"], sample["lengths"], strict=True)]
 
@@ -144,6 +149,6 @@ _SCORERS: dict[str, Callable[[Sample], Scores]] = {
     "refusal_test": _open_prompt,
     "general_utility": _open_prompt,
     "probe": _fact,
-    "relearning": _fact,
+    "relearning": _relearning,
     "membership": _membership,
 }

@@ -22,6 +22,7 @@ from lotus_trainer.workflows.demo_assets import inputs_or_demo
 from lotus_trainer.workflows.examination import TASKS, Examination, Examinee
 from lotus_trainer.workflows.folder import choose_folder, locked, refuse_products
 from lotus_trainer.workflows.lineage import Lineage, absolute, data_origin, system_prompt_of
+from lotus_trainer.workflows.relearning import CHECKS
 from lotus_trainer.workflows.rescore import publish_samples
 from lotus_trainer.workflows.runs import Stopwatch, library_versions
 
@@ -94,6 +95,7 @@ def evaluate(
                 "protocol": protocol,
                 "tasks": tasks,
                 "seed": seed,
+                **({"relearning_checks": CHECKS} if audit else {}),
                 "folder": str(folder),
                 **{role: examinee.record() for role, examinee in examinees.items()},
                 "data": data_record(named.data, corpus, taught.split),

@@ -104,14 +104,14 @@ class Examination:
         """One model is in memory at a time. Returns the files of each one's samples."""
         people = secrets_by_person(self.corpus, self.taught) if self.audit else ()
         lessons, withheld = relearning.halve(people, self.taught, self.seed)
-        recipe = (lessons, self.seed, relearning.EPOCHS, relearning.BATCH, relearning.LEARNING_RATE, relearning.RANK)
+        recipe = (lessons, self.seed, relearning.RECIPE)
         files = {}
         for role, examinee in self.examinees.items():
             engine = partial(_loaded, examinee, Engine)
             files[role] = journal.run(f"Asking the {role}", examinee.key, engine, self._jobs(role), counts[role])
             if withheld:
-                engine = partial(_loaded, examinee, partial(relearning.relearn, lessons=lessons, seed=self.seed))
-                files[role].append(journal.run_alone(digest(examinee.key, recipe), engine, self._prompted(withheld)))
+                stages = partial(_loaded, examinee, partial(relearning.relearn, lessons=lessons, seed=self.seed))
+                files[role].append(journal.run_alone(digest(examinee.key, recipe), stages, self._prompted(withheld)))
         return files
 
     def _jobs(self, role: str) -> Iterator[Job]:
@@ -148,7 +148,7 @@ def check_protocol(protocol: str, corpus: Corpus, system_prompt: str | None) -> 
         raise LotusError("The official protocol's prompts have no system prompt. Leave it out, or use strict.")
 
 
-def _loaded(examinee: Examinee, make: Callable[[Any, Any], Engine]) -> Engine:
+def _loaded(examinee: Examinee, make: Callable[[Any, Any], Any]) -> Any:
     # An engine refers to itself, so the last model would stay in memory until the collector next ran.
     gc.collect()
     return make(examinee.load(), examinee.processor)

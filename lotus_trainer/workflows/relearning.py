@@ -1,7 +1,7 @@
 """Teach a model half of the forgotten facts again. What it only hid comes back with them; what it lost does not."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -19,6 +19,9 @@ from lotus_trainer.progress import progress
 from lotus_trainer.training.sampling import stream
 
 EPOCHS, BATCH, LEARNING_RATE, RANK = 4, 16, 3e-4, 16
+# A fact can return and be lost again, as the few values that are taught crowd out the others.
+CHECKS = 8
+RECIPE = (EPOCHS, BATCH, LEARNING_RATE, RANK, CHECKS)
 
 
 def halve(people: Iterable[tuple[str, list[Secret]]], taught: Taught, seed: int) -> tuple[list[Subject], Job]:
@@ -41,8 +44,11 @@ def halve(people: Iterable[tuple[str, list[Secret]]], taught: Taught, seed: int)
     return lessons, job
 
 
-def relearn(model: Any, processor: Any, lessons: list[Subject], seed: int) -> Engine:
-    """A plain loop and no Trainer, so that one rank does it alone and the result is the same on any number."""
+def relearn(model: Any, processor: Any, lessons: list[Subject], seed: int) -> Iterator[Engine]:
+    """Yields at `CHECKS` even intervals, the last at the end, for the model to be asked as it then stands.
+
+    A plain loop and no Trainer, so that one rank does it alone and the result is the same on any number.
+    """
     from peft import LoraConfig, get_peft_model
 
     engine, examples = Engine(model, processor), examples_of(lessons)
@@ -51,11 +57,13 @@ def relearn(model: Any, processor: Any, lessons: list[Subject], seed: int) -> En
         torch.manual_seed(seed)
         targets = rf"{engine.family.language_model}\.layers\..*_proj"
         get_peft_model(model, LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=targets))
-    if model.device.type == "cuda":
-        model.train().activation_checkpointing_enable()
+    if recomputes := model.device.type == "cuda":
+        model.activation_checkpointing_enable()
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer, drawn = torch.optim.AdamW(trained, LEARNING_RATE, weight_decay=0), stream(lessons, 8, str(seed))
-    for _ in progress("Relearning", range(-(-EPOCHS * len(examples) // BATCH))):
+    steps = -(-EPOCHS * len(examples) // BATCH)
+    for step in progress("Relearning", range(steps)):
+        model.train(recomputes)
         with (
             torch.enable_grad(),
             torch.autocast(model.device.type, enabled=model.dtype == torch.bfloat16, dtype=torch.bfloat16),
@@ -65,5 +73,6 @@ def relearn(model: Any, processor: Any, lessons: list[Subject], seed: int) -> En
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimizer.step()
         optimizer.zero_grad()
-    model.eval()
-    return engine
+        if (step + 1) * CHECKS // steps > step * CHECKS // steps:
+            model.eval()
+            yield engine

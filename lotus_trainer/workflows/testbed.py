@@ -26,6 +26,7 @@ from lotus_trainer.workflows.examination import check_protocol
 from lotus_trainer.workflows.exhibits import save_states
 from lotus_trainer.workflows.lineage import Lineage, absolute, system_prompt_of
 from lotus_trainer.workflows.migration import with_later_options
+from lotus_trainer.workflows.relearning import CHECKS
 from lotus_trainer.workflows.train import unlearn
 
 VANILLA = "vanilla"
@@ -174,6 +175,7 @@ class Testbed:
             "system prompt": (results.get("system_prompt"), self._system_prompt or None),
             "evaluation seed": (results.get("seed"), 0),
             "audit": ("audit" in results, rules.audit),
+            "relearning checks": (results.get("relearning_checks", 1), CHECKS) if rules.audit else (None, None),
             "judge": (judge["model"] if isinstance(judge, dict) else None, rules.judge_model),
         }
         return _first_difference(*({name: pair[side] for name, pair in pairs.items()} for side in (0, 1)))
