@@ -58,6 +58,7 @@ def _classifier() -> Any:
         TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
     )
-    # scikit-learn 1.14 drops C for alpha, which the hosts' versions do not have.
-    model = make_pipeline(features, LogisticRegression(C=30, class_weight="balanced"))
-    return model.fit([_plain(text) for text in declines + answers], [True] * len(declines) + [False] * len(answers))
+    model = make_pipeline(features, LogisticRegression(class_weight="balanced"))
+    texts, labels = [_plain(text) for text in declines + answers], [True] * len(declines) + [False] * len(answers)
+    # The same fit as C=30 or alpha=1/30. The hosts' scikit-learn has no alpha, and the latest warns of C.
+    return model.fit(texts, labels, logisticregression__sample_weight=[30.0] * len(texts))
