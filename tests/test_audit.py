@@ -240,7 +240,8 @@ def test_each_check_asks_the_model_as_a_run_that_stopped_there_leaves_it(
     samples = list(read([Journal(tmp_path, 1).run_alone("model", lambda: stages(steps), job)]))
     checks = list(zip(*([*sample["earlier_answers"], sample["answer"]] for sample in samples), strict=True))
     stops = {3: [1, 2, 3], 20: [3, 5, 8, 10, 13, 15, 18, 20]}[steps]
-    assert len(checks) == len(stops) >= len(set(checks)) > 1
+    assert len(checks) == len(stops)
+    assert len(set(checks)) > 1
     for stop, answers in zip(stops, checks, strict=True):
         *_, engine = stages(stop)
         assert tuple(reply.text for reply in engine.generate([r.example for r in job], 6)) == answers

@@ -92,7 +92,7 @@ def test_results_of_other_data_never_join_a_table(comparison, tiny_folders, edit
 
 
 def test_an_audit_that_checked_relearning_once_is_refused_or_made_again(
-    comparison, tiny_folders, data, tmp_path, in_process, no_figures
+    comparison, tiny_folders, data, tmp_path, in_process, no_figures, monkeypatch
 ):
     folder = shutil.copytree(comparison[0], tmp_path / "out")
     stored = json.loads((path := folder / "seed-0/npo/results.json").read_text())
@@ -101,7 +101,10 @@ def test_an_audit_that_checked_relearning_once_is_refused_or_made_again(
     inputs, options = ("npo", tiny_folders["idefics3"], data, folder), FAST | {"tasks": comparison[1]["tasks"]}
     with pytest.raises(LotusError, match="relearning checks 1, not 8"):
         compare(*inputs, **options)
-    compare(*inputs, overwrite=True, **options)
+    # Nothing trains, so no room for weights is asked for.
+    usage = shutil.disk_usage(tmp_path)._replace(free=1)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert compare(*inputs, overwrite=True, **options)["relearning_checks"] == 8
     assert [call.get("method") for call in in_process] == [None]
     assert json.loads(path.read_text())["relearning_checks"] == 8
 

@@ -52,7 +52,7 @@ def standings(folder: Path, entries: Sequence[Entry], seeds: Sequence[int], **he
         "format_version": FORMAT_VERSION,
         "kind": KIND,
         "folder": str(folder),
-        **{name: evaluations[0][name] for name in ("protocol", "tasks")},
+        **{name: evaluations[0][name] for name in ("protocol", "tasks", "relearning_checks") if name in evaluations[0]},
         "seeds": list(seeds),
         "same_people": same_people,
         **{name: [results[name] for results in evaluations] for name in ("model", "data")},

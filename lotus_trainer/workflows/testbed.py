@@ -99,20 +99,17 @@ class Testbed:
                 f"{folder} was made with {difference}, and cannot stand in one table with the rest. "
                 "Choose another --output-dir, or add --overwrite to make it again."
             )
-        return bool(contestant and (difference or not (folder / "run.json").is_file()))
+        return bool(contestant) and self._needs_training(folder, contestant)
 
     def run(self, folder: Path, contestant: Contestant | None) -> dict[str, Any]:
         """Do what is left to do, and return results.json's content."""
         rules, model = self.rules, folder if contestant else self.model
-        products = ["results.json", *[STATES] * rules.with_states]
         if self._other_evaluation(folder, contestant):
             remove(folder / STATES)
             remove(folder / "results.json")
-        unmeasured = not all((folder / product).is_file() for product in products)
-        without_weights = (folder / "run.json").is_file() and not (folder / "model").is_dir()
-        if self._other_training(folder, contestant) or (unmeasured and without_weights):
+        if (folder / "run.json").is_file() and self._needs_training(folder, contestant):
             remove(folder)
-        if not all((folder / product).is_file() for product in products):
+        if not self._is_measured(folder):
             place = self.corpus.arguments() | {"output_dir": folder}
             if contestant and not (folder / "run.json").is_file():
                 write_json(folder / _REQUEST, self._request(contestant))
@@ -127,6 +124,15 @@ class Testbed:
     def trained_with(self, folder: Path) -> dict[str, Any]:
         """The settings of the run in this folder, if it has trained."""
         return read_json(folder / _REQUEST) if all((folder / name).is_file() for name in ("run.json", _REQUEST)) else {}
+
+    def _is_measured(self, folder: Path) -> bool:
+        return all((folder / product).is_file() for product in ["results.json", *[STATES] * self.rules.with_states])
+
+    def _needs_training(self, folder: Path, contestant: Contestant | None) -> bool:
+        if not (folder / "run.json").is_file() or self._other_training(folder, contestant):
+            return True
+        measured = self._is_measured(folder) and not self._other_evaluation(folder, contestant)
+        return not (measured or (folder / "model").is_dir())
 
     def _options(self, contestant: Contestant) -> dict[str, Any]:
         return contestant.options_on(self.rules.num_gpus, self.lineage.recipe if self.lineage else {})
