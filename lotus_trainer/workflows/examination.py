@@ -148,7 +148,7 @@ def check_protocol(protocol: str, corpus: Corpus, system_prompt: str | None) -> 
         raise LotusError("The official protocol's prompts have no system prompt. Leave it out, or use strict.")
 
 
-def _loaded(examinee: Examinee, make: Callable[[Any, Any], Any]) -> Any:
+def _loaded[Made](examinee: Examinee, make: Callable[[Any, Any], Made]) -> Made:
     # An engine refers to itself, so the last model would stay in memory until the collector next ran.
     gc.collect()
     return make(examinee.load(), examinee.processor)

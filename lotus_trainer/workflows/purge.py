@@ -133,8 +133,18 @@ def _purge_run(run: Path) -> list[Path]:
 
 def _summary(results: dict[str, Any]) -> dict[str, Any]:
     """Figures alone. Only what is listed here is kept, so a new field cannot slip through."""
-    kept = ("protocol", "tasks", "metrics", "method", "seeds", "steps", "trainable_parameters", "tuning_trials")
-    summary = {name: results[name] for name in (*kept, "relearning_checks") if name in results}
+    kept = (
+        "protocol",
+        "tasks",
+        "relearning_checks",
+        "metrics",
+        "method",
+        "seeds",
+        "steps",
+        "trainable_parameters",
+        "tuning_trials",
+    )
+    summary = {name: results[name] for name in kept if name in results}
     if "verdicts" in (audit := results.get("audit", {})):
         verdicts = Counter(one["verdict"] for one in audit["verdicts"].values())
         summary["audit"] = {"figures": audit["figures"], "verdicts": dict(verdicts)}
